@@ -1,0 +1,8 @@
+"""Passes over row blocks, on threads or on a cluster. No other package knows Dask."""
+
+from dunsup.engine.block import Block, Schema
+from dunsup.engine.dataset import Dataset, Hints
+from dunsup.engine.loop import Outcome, iterate
+from dunsup.engine.schedulers import aside, require_memory
+
+__all__ = ["Block", "Dataset", "Hints", "Outcome", "Schema", "aside", "iterate", "require_memory"]

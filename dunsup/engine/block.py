@@ -1,0 +1,125 @@
+"""A block of rows, and what all the blocks of a data set have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from dunsup.numerics.arrays import BadValue, Rows, Vector, stack
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+@dataclass(frozen=True)
+class RowNumbers:
+    """Names the rows of a block that starts at row `first` of an array or a file."""
+
+    first: int = 0
+    source: str = ""
+
+    def __call__(self, row: int) -> str:
+        place = f"row {self.first + row:,}"
+        return f"{self.source}, {place}" if self.source else place
+
+
+class Block(NamedTuple):
+    """Consecutive rows with all that travels with them. A kernel never sees an empty one."""
+
+    values: Rows
+    """Shape (rows, columns), or (rows,) for results such as labels. Canonical in a kernel."""
+    weights: Vector | None = None
+    """float64, finite and not negative. None stands for ones."""
+    ids: pyarrow.Table | None = None
+    origin: Callable[[int], str] = RowNumbers()
+    """Says where a row of the block stands in the input, for error messages."""
+    start: int = -1
+    """The number of the first row in the data set. Set by the engine once lengths are known."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[0]
+
+    def weights_or_ones(self) -> Vector:
+        """The weights as a read-only array."""
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights.view()
+        weights.flags.writeable = False
+        return weights
+
+    def call(self, names: Sequence[str] | None, function: Callable[..., Any], *args: Any) -> Any:
+        """Return `function(*args)`, and give a `BadValue` in this block its place in the input."""
+        try:
+            return function(*args)
+        except BadValue as fault:
+            place = self.origin(fault.row)
+            if fault.column is not None:
+                column = f'"{names[fault.column]}"' if names else fault.column
+                place += f", column {column}"
+            raise ValueError(f"{place}: {fault.problem}") from None
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """One block of the rows of several."""
+    if len(blocks) == 1:
+        return blocks[0]
+    weights = ids = None
+    if blocks[0].weights is not None:
+        weights = np.concatenate([block.weights_or_ones() for block in blocks])
+    if blocks[0].ids is not None:
+        import pyarrow
+
+        ids = pyarrow.concat_tables([block.ids for block in blocks])
+    origin = partial(_joined_origin, [(block.n_rows, block.origin) for block in blocks])
+    return Block(stack([block.values for block in blocks]), weights, ids, origin)
+
+
+def _joined_origin(pieces: list[tuple[int, Callable[[int], str]]], row: int) -> str:
+    for n_rows, origin in pieces:
+        if row < n_rows:
+            return origin(row)
+        row -= n_rows
+    raise IndexError(row)
+
+
+class Schema(NamedTuple):
+    """What is known of the rows without reading them."""
+
+    row_shape: tuple[int, ...]
+    """(columns,), or () where a row is one value."""
+    dtype: np.dtype[Any]
+    names: tuple[str, ...] | None = None
+    sparse: bool = False
+    ids: pyarrow.Schema | None = None
+    weighted: bool = False
+    column_dtypes: tuple[np.dtype[Any], ...] | None = None
+    """Each column's type in a table, where they differ: a label beside a distance."""
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], dtype: np.dtype[Any], *, sparse: bool = False) -> Schema:
+        """The schema of an array, which is checked to be a table of numbers."""
+        if len(shape) not in (1, 2):
+            raise ValueError(f"Expected an array of rows and columns, not one of shape {shape}.")
+        if dtype.kind not in "biuf":
+            raise ValueError(f"Expected real numbers, not values of type {dtype}.")
+        return cls(tuple(shape[1:]), dtype.newbyteorder("="), sparse=sparse)
+
+    @property
+    def n_columns(self) -> int:
+        return self.row_shape[0] if self.row_shape else 1
+
+    @property
+    def row_bytes(self) -> int:
+        """The size of a dense row."""
+        return self.n_columns * self.dtype.itemsize
+
+    def no_rows(self) -> Rows:
+        """The values of an empty block."""
+        shape = (0, *self.row_shape)
+        if self.sparse:
+            return scipy.sparse.csr_array(shape, dtype=self.dtype)
+        return np.empty(shape, self.dtype)

@@ -1,0 +1,205 @@
+"""To and from Dask arrays and DataFrames."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask
+import numpy as np
+import scipy.sparse
+from dask.core import flatten
+from dask.task_spec import Alias, TaskRef
+
+from dunsup.engine import cutting, passes, settings
+from dunsup.engine.blas import one_blas_thread
+from dunsup.engine.block import Block, RowNumbers, Schema
+from dunsup.engine.cutting import Piece
+from dunsup.engine.dataset import Dataset
+from dunsup.engine.sources import Origin, Part, Plan
+from dunsup.numerics.arrays import Rows, canonical, dense, stack
+
+# A sparse chunk's size is unknown until it is computed. This many entries a row are assumed.
+_SPARSE_ENTRIES = 100
+
+
+def is_collection(X: Any) -> bool:
+    """Whether `X` is a Dask array, DataFrame or Series."""
+    return dask.is_dask_collection(X) and (hasattr(X, "numblocks") or is_frame(X))
+
+
+def is_frame(X: Any) -> bool:
+    """Whether `X` is a Dask DataFrame or Series."""
+    return dask.is_dask_collection(X) and hasattr(X, "divisions")
+
+
+def outline(X: Any) -> Any:
+    """A Dask frame as a pandas one with no rows, and anything else as it is."""
+    return X._meta if is_frame(X) else X
+
+
+def from_collection(X: Any, *, like: Dataset | None = None, keep_chunks: bool = False) -> Dataset:
+    """A data set of a collection.
+
+    Its blocks are cut like those of `like`, or are the collection's own chunks of rows, or by
+    default are those chunks with small ones merged and large ones divided.
+    """
+    schema = _frame_schema(X) if is_frame(X) else _array_schema(X)
+    (X,) = (X.optimize(),) if is_frame(X) else dask.optimize(X)
+    rows_of_keys = [list(flatten([keys])) for keys in X.__dask_keys__()]
+    chunks = None if is_frame(X) or math.isnan(X.shape[0]) else X.chunks[0]
+    row_bytes = schema.row_bytes
+    if schema.sparse:
+        row_bytes = min(schema.n_columns, _SPARSE_ENTRIES) * (schema.dtype.itemsize + 4)
+
+    if chunks is None:
+        if like is not None and len(like.layout.parts) != len(rows_of_keys):
+            raise ValueError(
+                "Sample weights of unknown length must be partitioned as the rows are. "
+                "Compute their chunk sizes first."
+            )
+        parts = [
+            _part(schema, [(keys, slice(None))], _Partition(i))
+            for i, keys in enumerate(rows_of_keys)
+        ]
+        # Nothing tells how large the partitions are. If they exceed this, the guess costs nothing.
+        nbytes = min(settings.block_size(), 2**16)
+        lengths, block_rows = None, max(1, nbytes // max(1, row_bytes))
+    else:
+        blocks = _cut(chunks, row_bytes, like, keep_chunks)
+        lengths = list(map(cutting.length_of, blocks))
+        parts = [
+            _part(schema, [(rows_of_keys[c], slice(a, b)) for c, a, b in pieces], RowNumbers(start))
+            for pieces, start in zip(blocks, accumulate(lengths, initial=0), strict=False)
+        ]
+        block_rows = max(lengths)
+    nbytes = block_rows * row_bytes
+    plan = Plan(parts, dict(X.__dask_graph__()), lengths, block_rows, nbytes, 2 * nbytes)
+    return Dataset(Origin(plan), schema)
+
+
+def to_array(data: Dataset) -> Any:
+    """A Dask array with a chunk for each block."""
+    import dask.array
+
+    plan, schema = data.layout, data.schema
+    blocks = range(len(plan.parts))
+    graph, keys = passes.block_tasks(plan, _values, f"rows-{uuid.uuid4().hex}", blocks)
+    # An array of the right form is rebuilt on our graph, as `persist` would rebuild it.
+    form = dask.array.arange(len(blocks), chunks=1).map_blocks(
+        _values,
+        name=f"dunsup-{uuid.uuid4().hex}",
+        chunks=(tuple(plan.lengths or [math.nan] * len(blocks)), *((n,) for n in schema.row_shape)),
+        new_axis=list(range(1, 1 + len(schema.row_shape))),
+        meta=schema.no_rows(),
+    )
+    for key, ours in zip(flatten(form.__dask_keys__()), keys, strict=True):
+        graph[key] = Alias(key, ours)
+    rebuild, arguments = form.__dask_postpersist__()
+    return rebuild(graph, *arguments)
+
+
+def map_frame(frame: Any, kernel: Callable[[Block], Rows], result: Schema) -> Any:
+    """A Dask Series or DataFrame of `kernel(block)` for each partition, with the frame's index."""
+    schema = _frame_schema(frame)
+    meta = _labelled(dense(result.no_rows()), frame._meta.index, result)
+    return frame.map_partitions(partial(_map_partition, kernel, schema, result), meta=meta)
+
+
+class _Partition:
+    """Names the rows of a partition whose place in the whole is unknown."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def __call__(self, row: int) -> str:
+        return f"row {row:,} of partition {self.index:,}"
+
+
+def _array_schema(array: Any) -> Schema:
+    if any(map(math.isnan, array.shape[1:])):
+        raise ValueError("The number of columns is unknown. Call compute_chunk_sizes() first.")
+    return Schema.of(array.shape, array.dtype, sparse=scipy.sparse.issparse(array._meta))
+
+
+def _frame_schema(frame: Any) -> Schema:
+    table = frame._meta if frame.ndim == 2 else frame._meta.to_frame()
+    for name, dtype in table.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise ValueError(f'The column "{name}" holds {dtype}, not numbers. Leave it out.')
+    # Nullable and Arrow columns may have gaps, which only floats can show.
+    dtypes = [t if isinstance(t, np.dtype) else np.float64 for t in table.dtypes]
+    names = tuple(table.columns) if all(isinstance(name, str) for name in table.columns) else None
+    return Schema((len(dtypes),) if frame.ndim == 2 else (), np.result_type(bool, *dtypes), names)
+
+
+def _cut(
+    chunks: Sequence[int], row_bytes: int, like: Dataset | None, keep_chunks: bool
+) -> list[list[Piece]]:
+    if like is not None:
+        if sum(chunks) != like.n_rows:
+            raise ValueError(f"There are {sum(chunks):,} weights for {like.n_rows:,} rows.")
+        return cutting.cut_to(chunks, like.lengths())
+    if keep_chunks:
+        return [[Piece(index, 0, length)] for index, length in enumerate(chunks)]
+    return cutting.cut(chunks, row_bytes, split=True)
+
+
+def _part(schema: Schema, pieces: list[tuple[list[Any], slice]], origin: Any) -> Part:
+    needs = tuple(TaskRef(key) for keys, _ in pieces for key in keys)
+    return Part(partial(_assemble, schema, [rows for _, rows in pieces], origin), needs)
+
+
+def _assemble(schema: Schema, slices: list[slice], origin: Any, *chunks: Any) -> Block:
+    across = len(chunks) // len(slices)
+    pieces = []
+    for index, rows in enumerate(slices):
+        tiles = [_tile(chunk, rows, schema) for chunk in chunks[index * across :][:across]]
+        if across == 1:
+            pieces.append(tiles[0])
+        else:
+            pieces.append(scipy.sparse.hstack(tiles) if schema.sparse else np.hstack(tiles))
+    return Block(stack(pieces), origin=origin)
+
+
+def _tile(chunk: Any, rows: slice, schema: Schema) -> Rows:
+    if hasattr(chunk, "to_numpy"):
+        gaps = {"na_value": np.nan} if schema.dtype.kind == "f" else {}
+        return chunk.to_numpy(schema.dtype, **gaps)[rows]
+    if schema.sparse:
+        return scipy.sparse.csr_array(chunk, dtype=schema.dtype)[rows]
+    if scipy.sparse.issparse(chunk):
+        raise ValueError(
+            "The Dask array has sparse chunks but is declared dense. Make it with "
+            "meta=scipy.sparse.csr_array((0, 0), dtype=...)."
+        )
+    if np.ma.is_masked(chunk):
+        raise ValueError("The Dask array has masked values. Fill them in, or leave the rows out.")
+    return np.asarray(chunk[rows], schema.dtype)
+
+
+def _values(load: Callable[[], Block], _: Any) -> Rows:
+    values = load().values
+    return values.copy() if scipy.sparse.issparse(values) else values
+
+
+def _map_partition(
+    kernel: Callable[[Block], Rows], schema: Schema, result: Schema, part: Any
+) -> Any:
+    values = canonical(_tile(part, slice(None), schema))
+    block = Block(values, origin=lambda row: f"the row with index {part.index[row]}")
+    with one_blas_thread():
+        values = block.call(schema.names, kernel, block) if len(part) else result.no_rows()
+    return _labelled(dense(values), part.index, result)
+
+
+def _labelled(values: Any, index: Any, schema: Schema) -> Any:
+    import pandas
+
+    if schema.row_shape:
+        return pandas.DataFrame(values, index=index, columns=schema.names)
+    return pandas.Series(values, index=index, name=schema.names[0] if schema.names else None)

@@ -1,0 +1,76 @@
+"""The account of the memory that the library holds in this process."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Protocol
+
+
+class Worth(IntEnum):
+    """What gives way to what. A hint saves more time for each byte than a block in memory."""
+
+    BLOCK = 0
+    HINT = 1
+    WORK = 2
+
+
+class Evictable(Protocol):
+    def evict(self) -> None:
+        """Let go of the memory."""
+
+
+class Ledger:
+    """Keeps running tasks, hints and cached blocks under a limit, together.
+
+    Nobody has to foresee how much is left for the cache: it fills what is free, and gives way.
+    """
+
+    def __init__(self) -> None:
+        # Re-entrant, since the garbage collector may release a holder at any moment.
+        self._changed = threading.Condition(threading.RLock())
+        self._holders: tuple[dict[weakref.ref[Evictable], int], ...] = ({}, {})
+        self._n_tasks = 0
+        self.used = 0
+
+    @contextmanager
+    def working(self, nbytes: int, limit: int) -> Iterator[None]:
+        """Set memory aside for a task. It waits for other tasks if evicting is not enough."""
+        with self._changed:
+            while not self._make_room(nbytes, Worth.WORK, limit) and self._n_tasks:
+                self._changed.wait()
+            self.used += nbytes
+            self._n_tasks += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.used -= nbytes
+                self._n_tasks -= 1
+                self._changed.notify_all()
+
+    def admit(self, holder: Evictable, nbytes: int, worth: Worth, limit: int) -> None:
+        """Count `holder` for as long as it lives, or evict it at once if there is no room."""
+        with self._changed:
+            if self._make_room(nbytes, worth, limit):
+                self._holders[worth][weakref.ref(holder, self._release)] = nbytes
+                self.used += nbytes
+                return
+        holder.evict()
+
+    def _make_room(self, nbytes: int, worth: Worth, limit: int) -> bool:
+        for lesser in self._holders[:worth]:
+            while lesser and self.used + nbytes > limit:
+                reference, freed = lesser.popitem()
+                self.used -= freed
+                if (holder := reference()) is not None:
+                    holder.evict()
+        return self.used + nbytes <= limit
+
+    def _release(self, reference: weakref.ref[Evictable]) -> None:
+        with self._changed:
+            self.used -= sum(holders.pop(reference, 0) for holders in self._holders)
+
+
+LEDGER = Ledger()

@@ -1,0 +1,105 @@
+"""A pass: a task for each block of a plan, run by the current scheduler."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, TypeAlias
+
+from dask.optimization import cull
+from dask.task_spec import Task, TaskRef
+
+from dunsup.engine import progress, settings
+from dunsup.engine.blas import one_blas_thread
+from dunsup.engine.block import Block
+from dunsup.engine.ledger import LEDGER
+from dunsup.engine.merging import merge_tasks
+from dunsup.engine.schedulers import Graph, Job, current_scheduler, process_limit, require_memory
+from dunsup.engine.slot import Slot
+from dunsup.engine.sources import Plan
+
+Work: TypeAlias = Callable[[Callable[[], Block], Slot | None], Any]
+"""What a task does, given a function that loads its block, and the block's slot if it has one."""
+
+# A merge task holds all its inputs at once, so large statistics are merged two at a time.
+_LARGE_STATISTIC = 2**20
+_WIDE_FAN_IN = 32
+
+
+def run_each(plan: Plan, work: Work, blocks: range | None = None) -> Sequence[Any]:
+    """The result of `work` for each block, or for these."""
+    with _job(plan, work, blocks=blocks) as job:
+        return current_scheduler().run(job)
+
+
+def hold_each(plan: Plan, work: Work) -> Sequence[Any]:
+    """What stands in later tasks for the result of `work` for each block."""
+    with _job(plan, work) as job:
+        return current_scheduler().hold(job)
+
+
+def run_merged(
+    plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
+) -> Any:
+    """The merged results of `work`, passed through `finish` in the last task."""
+    fan_in = 2 if statistic_bytes > _LARGE_STATISTIC else _WIDE_FAN_IN
+    plan = plan._replace(task_bytes=plan.task_bytes + 2 * statistic_bytes)
+    waiting = statistic_bytes * (len(plan.parts) - 1).bit_length()
+    with _job(plan, work, name, extra_bytes=waiting) as job:
+        merges, last = merge_tasks(_unique("merge"), job.keys, fan_in)
+        if finish:
+            merged, last = last, _unique("finish")
+            merges[last] = Task(last, partial(_finish, finish), TaskRef(merged))
+        job.graph.update(merges)
+        return current_scheduler().run(job._replace(keys=[last]))[0]
+
+
+def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph, list[Hashable]]:
+    """A graph with a task `(name, index)` for each of these blocks, and the keys of those tasks."""
+    run = partial(_run, work, plan.task_bytes, settings.memory_limit())
+    loaders = plan.loaders()
+    graph: Graph = {}
+    for index in blocks:
+        key, part = (name, index), plan.parts[index]
+        graph[key] = Task(key, partial(run, loaders[index]), part.slot, *part.needs)
+    keys = list(graph)
+    return (cull(plan.graph | graph, keys)[0] if plan.graph else graph), keys
+
+
+@contextmanager
+def _job(
+    plan: Plan, work: Work, name: str = "block", blocks: range | None = None, extra_bytes: int = 0
+) -> Iterator[Job]:
+    advice = "Use smaller chunks and a smaller dunsup.block-size"
+    require_memory(plan.task_bytes + extra_bytes, "Working on one block", advice)
+    everything = range(len(plan.parts))
+    graph, keys = block_tasks(plan, work, _unique(name), blocks or everything)
+    shown = plan.reads and not blocks and len(keys) > 1
+    with (
+        progress.stage("reading", "blocks", len(keys)) if shown else nullcontext() as advance,
+        one_blas_thread(),
+    ):
+        yield Job(graph, keys, keys, max(1, plan.task_bytes), advance)
+
+
+def _unique(name: str) -> str:
+    return f"{name}-{uuid.uuid4().hex}"
+
+
+def _run(
+    work: Work,
+    task_bytes: int,
+    limit: int | None,
+    load: Callable[..., Block],
+    slot: Slot | None,
+    *needs: Any,
+) -> Any:
+    with LEDGER.working(task_bytes, process_limit(limit)), one_blas_thread():
+        return work(partial(load, *needs), slot)
+
+
+def _finish(finish: Callable[[Any], Any], merged: Any) -> Any:
+    with one_blas_thread():
+        return finish(merged)

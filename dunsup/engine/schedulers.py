@@ -1,0 +1,206 @@
+"""Where graphs run: on this process's threads, or on the cluster of the active `Client`."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import os
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import dask
+import distributed
+from dask.callbacks import Callback
+from dask.local import get_async, get_sync
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+from dunsup.engine import settings
+from dunsup.engine.progress import listening
+
+Graph: TypeAlias = dict[Hashable, Any]
+
+_stay_local: ContextVar[bool] = ContextVar("stay_local", default=False)
+_this_thread = threading.local()
+
+
+class Job(NamedTuple):
+    """A graph to run."""
+
+    graph: Graph
+    keys: Sequence[Hashable]
+    """The results that are wanted."""
+    block_keys: Sequence[Hashable]
+    """The tasks that each work on a block."""
+    task_bytes: int
+    """The memory that one of those needs."""
+    advance: Callable[[], None] | None
+    """Called when one of those has finished."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Dask's local scheduler, on one pool that all fits of the process share."""
+
+    def n_threads(self) -> int:
+        if getattr(_this_thread, "in_pool", False) or _current_worker() is not None:
+            return 1
+        if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+            return 1
+        return dask.config.get("num_workers", None) or CPU_COUNT
+
+    def memory_limit(self) -> int:
+        return process_limit(settings.memory_limit())
+
+    def run(self, job: Job) -> Sequence[Any]:
+        if len(job.graph) == 1:
+            (task,) = job.graph.values()
+            return [task({})]
+        callbacks = list(Callback.active)
+        if advance := job.advance:
+            counted = set(job.block_keys)
+            after = lambda key, *_: advance() if key in counted else None  # noqa: E731
+            callbacks.append((None, None, None, after, None))
+        n_threads = min(self.n_threads(), self.memory_limit() // job.task_bytes)
+        if n_threads <= 1:
+            return get_sync(job.graph, list(job.keys), callbacks=callbacks)
+        with _submitting(_pool(n_threads)) as submit:
+            # One task waits in the pool's queue, so that a thread need not wait for the scheduler.
+            return get_async(submit, n_threads + 1, job.graph, list(job.keys), callbacks=callbacks)
+
+    def hold(self, job: Job) -> Sequence[Any]:
+        """Run the job, and return what stands for its results in later tasks."""
+        return self.run(job)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A `distributed` cluster. Dask redoes the work of a worker that is lost."""
+
+    client: distributed.Client
+
+    def n_threads(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def memory_limit(self) -> int:
+        if limit := settings.memory_limit():
+            return limit
+        # The client's own copy, which costs no round trip, lists a few of the workers.
+        workers = self.client.scheduler_info()["workers"].values()
+        return min((w["memory_limit"] or MEMORY_LIMIT for w in workers), default=MEMORY_LIMIT) // 2
+
+    def run(self, job: Job) -> Sequence[Any]:
+        futures = self.hold(job)
+        try:
+            return self.client.gather(futures)
+        except BaseException:
+            self.client.cancel(futures)
+            raise
+
+    def hold(self, job: Job) -> Sequence[Any]:
+        """Start the job, and return what stands for its results in later tasks."""
+        watched = job.block_keys if job.advance else []
+        with warnings.catch_warnings():
+            # Rows in memory travel in the graph, since scattered data dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            wanted, pending = self.client.get(
+                job.graph, [list(job.keys), list(watched)], sync=False
+            )
+        if job.advance:
+            finishing = distributed.as_completed(pending, loop=self.client.loop)
+            del pending  # A future that is held keeps its result on the worker.
+            for future in finishing:
+                if future.status == "error":
+                    break
+                job.advance()
+        return wanted
+
+
+Scheduler: TypeAlias = Threads | Cluster
+
+
+def current_scheduler() -> Scheduler:
+    """The cluster if a `Client` is active, and this process's threads if not."""
+    if _stay_local.get() or getattr(_this_thread, "in_pool", False) or _current_worker():
+        return Threads()
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return Cluster(client) if isinstance(client, distributed.Client) else Threads()
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Do a small part of a fit, such as work on a sample, in this process.
+
+    It shows no progress and its loops are not checkpointed.
+    """
+    token = _stay_local.set(True)
+    try:
+        with listening():
+            yield
+    finally:
+        _stay_local.reset(token)
+
+
+def is_aside() -> bool:
+    """Whether the caller is within `aside`."""
+    return _stay_local.get()
+
+
+def process_limit(setting: int | None) -> int:
+    """The bytes that the library may hold in this process, given `dunsup.memory-limit`."""
+    if setting:
+        return setting
+    worker = _current_worker()
+    return ((worker and worker.memory_manager.memory_limit) or MEMORY_LIMIT) // 2
+
+
+def require_memory(nbytes: float, work: str, advice: str) -> None:
+    """Refuse work that cannot fit under the memory limit, before it starts."""
+    limit = current_scheduler().memory_limit()
+    if nbytes > limit:
+        raise MemoryError(
+            f"{work} needs about {settings.format_size(nbytes)}, and the memory limit leaves "
+            f"{settings.format_size(limit)}. {advice}, or raise --memory-limit "
+            "(the setting dunsup.memory-limit in Python)."
+        )
+
+
+def _current_worker() -> Any:
+    try:
+        return distributed.get_worker()
+    except ValueError:
+        return None
+
+
+@cache
+def _pool(n_threads: int) -> concurrent.futures.Executor:
+    def mark() -> None:
+        _this_thread.in_pool = True  # Work that a task starts must not wait for this pool.
+
+    return concurrent.futures.ThreadPoolExecutor(n_threads, "dunsup", initializer=mark)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@contextmanager
+def _submitting(pool: concurrent.futures.Executor) -> Iterator[Callable[..., Any]]:
+    """Give `pool.submit`, and leave no task running after an error or Ctrl-C."""
+    unfinished: set[concurrent.futures.Future[Any]] = set()
+
+    def submit(*args: Any) -> concurrent.futures.Future[Any]:
+        future = pool.submit(*args)
+        unfinished.add(future)
+        future.add_done_callback(unfinished.discard)
+        return future
+
+    try:
+        yield submit
+    finally:
+        concurrent.futures.wait([future for future in unfinished.copy() if not future.cancel()])

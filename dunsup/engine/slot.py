@@ -1,0 +1,85 @@
+"""The place of one cached block, in the process that holds it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from dunsup.engine.block import Block
+from dunsup.engine.ledger import LEDGER, Worth
+from dunsup.engine.spill import Spilled
+from dunsup.numerics.arrays import size_of
+
+
+class BlockLost(Exception):
+    """A cached block found room neither in memory nor on disk."""
+
+
+class _Hint:
+    def __init__(self, tag: object, value: Any) -> None:
+        self.tag, self.value = tag, value
+
+    def evict(self) -> None:
+        self.value = None
+
+
+class _Content:
+    def __init__(self, block: Block | None) -> None:
+        self.block: Block | Spilled | None = block
+
+    def evict(self) -> None:
+        block, spilled = self.block, None
+        if isinstance(block, Block):
+            with suppress(OSError):
+                spilled = Spilled(block)
+        self.block = spilled
+
+
+class Slot:
+    """Holds a block in memory while it fits, then on disk, then not at all; and its hint.
+
+    On threads the cache holds the slots, and on a cluster futures do. All is freed with the slot.
+    """
+
+    def __init__(self, block: Block | None, n_rows: int, limit: int, borrowed: int = 0) -> None:
+        self.n_rows, self._limit = n_rows, limit
+        self._content = _Content(block)
+        self._hints: list[_Hint] = []
+        if (nbytes := size_of(block) - borrowed) > 0:
+            LEDGER.admit(self._content, nbytes, Worth.BLOCK, limit)
+
+    @property
+    def kept(self) -> bool:
+        return self._content.block is not None
+
+    def open(self) -> Block:
+        """The block."""
+        block = self._content.block
+        if block is None:
+            raise BlockLost
+        return block.open() if isinstance(block, Spilled) else block
+
+    def take_hint(self, tag: object) -> Any:
+        """The hint left under this tag, or None. It is the caller's alone, to change in place."""
+        try:
+            hint = self._hints.pop()
+        except IndexError:
+            return None
+        return hint.value if hint.tag == tag else None
+
+    def leave_hint(self, tag: object, value: Any) -> None:
+        """Keep a hint in the place of any other, while there is room."""
+        hint = _Hint(tag, value)
+        LEDGER.admit(hint, size_of(value), Worth.HINT, self._limit)
+        self._hints = [hint]
+
+    def clear(self) -> None:
+        """Free everything now, even if a traceback still refers to the slot."""
+        self._content, self._hints = _Content(None), []
+
+    def __sizeof__(self) -> int:
+        return size_of(self._content.block)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # When Dask moves a slot to another worker the block goes along, and the hint does not.
+        return Slot, (self.open() if self.kept else None, self.n_rows, self._limit)

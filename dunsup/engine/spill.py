@@ -1,0 +1,70 @@
+"""Blocks set aside on disk, uncompressed.
+
+Spill files have no name, so only this process can reach them, and the system frees them however
+the process ends.
+"""
+
+import mmap
+import pickle
+import tempfile
+import threading
+import weakref
+from pathlib import Path
+
+import dask.config
+
+from dunsup.engine.block import Block
+
+# Blocks share a file, to stay under the limit on open files. It is freed with its last block.
+_FILE_BYTES = 2**32
+_CACHE_LINE = 64
+
+
+class _SpillFile:
+    def __init__(self) -> None:
+        folder = dask.config.get("temporary-directory", None)
+        if folder:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        self.stream = tempfile.TemporaryFile(prefix="dunsup-", dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self.stream.close)
+
+    def append(self, buffer: memoryview, alignment: int) -> int:
+        start = self.stream.seek(-(-self.stream.tell() // alignment) * alignment)
+        while buffer:
+            buffer = buffer[self.stream.write(buffer) :]
+        return start
+
+
+# Each thread appends to a file of its own, since writers of one file would take turns.
+_threads = threading.local()
+
+
+def _current_file() -> _SpillFile:
+    file = _threads.file() if hasattr(_threads, "file") else None
+    if file is None or file.stream.tell() > _FILE_BYTES:
+        file = _SpillFile()
+        _threads.file = weakref.ref(file)
+    return file
+
+
+class Spilled:
+    """A block whose arrays are on disk. Making one raises `OSError` if the disk is full."""
+
+    def __init__(self, block: Block) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        # The pickle itself never leaves memory: only the arrays' raw bytes do.
+        self._outline = pickle.dumps(block, protocol=5, buffer_callback=buffers.append)
+        self._file = _current_file()
+        self._start = self._file.append(memoryview(b"\0"), mmap.ALLOCATIONGRANULARITY)
+        self._spans = []
+        for buffer in map(pickle.PickleBuffer.raw, buffers):
+            start = self._file.append(buffer, _CACHE_LINE) - self._start if buffer else 0
+            self._spans.append(slice(start, start + len(buffer)))
+
+    def open(self) -> Block:
+        """The block, mapped and not copied. It is resident only for as long as it is in use."""
+        length = max([1, *(span.stop for span in self._spans)])
+        descriptor = self._file.stream.fileno()
+        mapped = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=self._start)
+        view = memoryview(mapped)
+        return pickle.loads(self._outline, buffers=[view[span] for span in self._spans])

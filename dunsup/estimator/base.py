@@ -1,0 +1,203 @@
+"""The base classes of all estimators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dunsup.engine import Dataset, Schema, collections
+from dunsup.engine.blas import one_blas_thread
+from dunsup.engine.checkpoint import checkpointed
+from dunsup.engine.inputs import is_lazy, weighted
+from dunsup.estimator.parameters import check_parameters, draw_seed
+from dunsup.estimator.results import RowFunction, apply_to, table_of
+from dunsup.numerics.arrays import float_type
+
+Result: TypeAlias = Callable[[Schema], RowFunction]
+"""Makes one of a model's results for rows of this schema, whose type is float32 or float64."""
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator that takes every kind of input.
+
+    A subclass annotates its parameters, writes `_fit`, and names its results in `_results`.
+    """
+
+    method: ClassVar[str]
+    """The name on the command line."""
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    n_rows_: int
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit the model to the rows of `X`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, Dask collection, Zarr array or Dataset
+            Shape (n_rows, n_features).
+        y : None
+            Not used. Pipelines pass it.
+        sample_weight : array or Dask collection of shape (n_rows,), optional
+            A row of weight 2 counts as two rows. A `Dataset` may bring its own weights.
+        """
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        with self._training(X, sample_weight) as data:
+            self._fit(data, X)
+            self.n_rows_ = data.n_rows
+        return self
+
+    def row_results(self, data: Dataset) -> tuple[Dataset, dict[str, RowFunction]]:
+        """The model's columns of `data`, and all that it can say of each row, by name.
+
+        The first is its main result. The others are what `--with` adds.
+        """
+        data = self._matched(data)
+        return data, {name: _make(result, data) for name, result in self._results().items()}
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        """Set the fitted attributes. `data` is the user's `X` with its weights."""
+        raise TypeError(f"{type(self).__name__} does not define _fit.")
+
+    def _results(self) -> dict[str, Result]:
+        """The results for each row, the main one first."""
+        return {}
+
+    @contextmanager
+    def _training(self, X: Any, sample_weight: Any, *, reset: bool = True) -> Iterator[Dataset]:
+        """Check the parameters and the input. A fit that fails leaves the model unfitted."""
+        check_parameters(type(self).__init__, self.get_params(deep=False))
+        try:
+            with one_blas_thread():
+                yield weighted(self._matched(X, reset=reset), sample_weight)
+        except BaseException:
+            for name in [name for name in vars(self) if reset and name.endswith("_")]:
+                delattr(self, name)
+            raise
+
+    @contextmanager
+    def _iterating(self, data: Dataset) -> Iterator[tuple[Dataset, int]]:
+        """Give the rows as cached floats and the fit's seed, and checkpoint the body's loops."""
+        parameters = self.get_params(deep=False)
+        seed = draw_seed(parameters.get("random_state"))
+        if hasattr(parameters.get("random_state"), "bytes"):
+            parameters["random_state"] = seed  # A generator is known by what it draws.
+        with (
+            data.cached_floats() as rows,
+            checkpointed(self.method, parameters, rows, seed) as seed,
+        ):
+            yield rows, seed
+
+    def _apply(self, X: Any, result: Result) -> Any:
+        """One of the model's results for each row of `X`, in the kind that suits `X`."""
+        data = self._matched(X, for_results=True)
+        return apply_to(X, data, _make(result, data))
+
+    def _apply_to_results(self, X: Any, n_columns: int, result: Result) -> Any:
+        """As `_apply`, for an `X` that is itself a result of the model."""
+        data = table_of(X, for_results=True, estimator=self)
+        if data.n_features != n_columns:
+            raise ValueError(f"X has {data.n_features} columns, and {n_columns} are expected.")
+        return apply_to(X, data, _make(result, data))
+
+    def _feature_schema(self, dtype: Any, *, sparse: bool = False) -> Schema:
+        """The schema of rows with the columns that the model was fitted on."""
+        names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        return Schema((self.n_features_in_,), np.dtype(dtype), names, sparse)
+
+    def _matched(self, X: Any, *, reset: bool = False, for_results: bool = False) -> Dataset:
+        """`X` as a data set. Its columns become the model's, or are checked against those."""
+        if not reset:
+            check_is_fitted(self)
+        if not is_lazy(X) or collections.is_frame(X):
+            data = table_of(X, for_results=for_results, estimator=self)
+            validate_data(self, collections.outline(X), reset=reset, skip_check_array=True)
+            return data
+        data = table_of(X, for_results=for_results)
+        names = data.schema.names
+        if reset:
+            self.n_features_in_ = data.n_features
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
+        elif not hasattr(self, "n_features_in_"):
+            return data
+        elif names and (known := self._feature_schema(data.dtype).names) and known != names:
+            return data.select(known)
+        elif data.n_features != self.n_features_in_:
+            raise ValueError(
+                f"The input has {data.n_features} columns, and the model was fitted on "
+                f"{self.n_features_in_}."
+            )
+        return data
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if not is_lazy(value)}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _make(result: Result, data: Dataset) -> RowFunction:
+    with one_blas_thread():
+        return result(data.schema._replace(dtype=float_type(data.dtype)))
+
+
+class _WithSetOutput(TransformerMixin, Estimator):
+    """scikit-learn wraps this `transform`, so that `set_output` can make a frame of its result."""
+
+    def transform(self, X: Any) -> Any:
+        return self._apply(X, self._transformation)
+
+    def _transformation(self, schema: Schema) -> RowFunction:
+        """The function that `transform` applies."""
+        raise TypeError(f"{type(self).__name__} does not define _transformation.")
+
+
+class _LazyStaysLazy:
+    """Keeps `set_output` away from lazy results, which it would compute."""
+
+    def transform(self: Any, X: Any) -> Any:
+        """Transform each row of `X`. The result is lazy if `X` is."""
+        if is_lazy(X):
+            return self._apply(X, self._transformation)
+        return _WithSetOutput.transform(self, X)
+
+    def fit_transform(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit the model to `X`, and return `transform(X)`."""
+        return self.fit(X, y, sample_weight=sample_weight).transform(X)
+
+
+class Transformer(_LazyStaysLazy, _WithSetOutput):
+    """An estimator with `transform`. A subclass writes `_transformation`."""
+
+    def _results(self) -> dict[str, Result]:
+        return {"transform": self._transformation}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """An estimator with `predict` and `labels_`. Its first result is `label`."""
+
+    labels_: Any
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of each row of `X`. The result is lazy if `X` is."""
+        return self._apply(X, self._results()["label"])
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit the model to `X`, and return the cluster of each row."""
+        self.fit(X, y, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)

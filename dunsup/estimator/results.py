@@ -1,0 +1,88 @@
+"""Results with a value for each row, in the kind of container that the rows came in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array
+
+from dunsup.engine import Block, Dataset, Schema, aside, collections
+from dunsup.engine.inputs import as_dataset, is_lazy
+from dunsup.numerics.arrays import Rows, canonical, float_type, require_finite
+
+
+class RowFunction(NamedTuple):
+    """A fitted model's result for each row, which depends on that row's content alone."""
+
+    function: Callable[[Rows], Rows]
+    """Picklable. It takes canonical, finite rows of the float type that it was made for."""
+    schema: Schema
+    """What it returns."""
+
+    def on(self, data: Dataset) -> Dataset:
+        """The results for a data set, lazily."""
+        return data.floats().map(self.kernel, self.schema)
+
+    def kernel(self, block: Block) -> Rows:
+        """The results for a block."""
+        values = block.values
+        if values.dtype != float_type(values.dtype):
+            values = canonical(values.astype(float_type(values.dtype)))
+        require_finite(values)
+        return self.function(values)
+
+
+def numbered(prefix: str, count: int, dtype: Any) -> Schema:
+    """The schema of the dense columns `prefix_0`, `prefix_1` and so on."""
+    return Schema((count,), np.dtype(dtype), tuple(f"{prefix}_{index}" for index in range(count)))
+
+
+def single(name: str, dtype: Any) -> Schema:
+    """The schema of one value for each row."""
+    return Schema((), np.dtype(dtype), (name,))
+
+
+def table_of(X: Any, *, for_results: bool = False, estimator: Any = None) -> Dataset:
+    """Any kind of input as a data set, checked to have rows and columns of numbers."""
+    if not is_lazy(X):
+        if np.ma.is_masked(X):
+            raise ValueError("The array has masked values. Fill them in, or leave the rows out.")
+        check = partial(check_array, accept_sparse="csr", ensure_all_finite=False)
+        data = as_dataset(check(X, estimator=estimator))
+        names = tuple(getattr(X, "columns", ()))
+        if names and all(isinstance(name, str) for name in names):
+            return Dataset(data.source, data.schema._replace(names=names))
+        return data
+    keep_chunks = for_results and collections.is_collection(X)
+    data = collections.from_collection(X, keep_chunks=True) if keep_chunks else as_dataset(X)
+    if not data.schema.row_shape:
+        raise ValueError(
+            "Expected rows and columns, and got one value for each row. "
+            "Reshape your data to a single column."
+        )
+    if data.n_features == 0:
+        raise ValueError("The input has no columns of numbers.")
+    return data
+
+
+def in_kind_of(X: Any, results: Dataset) -> Any:
+    """Results for the rows of `X`: lazy if `X` is, and computed at once if not."""
+    if isinstance(X, Dataset):
+        return results
+    if is_lazy(X):
+        return results.to_dask()
+    with aside():  # Sending rows to a cluster and back would take longer than the work.
+        values = results.compute()
+    is_matrix = results.schema.sparse and isinstance(X, scipy.sparse.spmatrix)
+    return scipy.sparse.csr_matrix(values) if is_matrix else values
+
+
+def apply_to(X: Any, data: Dataset, rows: RowFunction) -> Any:
+    """`rows` for each row of `X`, whose data set is `data`, in the kind that suits `X`."""
+    if collections.is_frame(X):
+        return collections.map_frame(X, rows.kernel, rows.schema)
+    return in_kind_of(X, rows.on(data))

@@ -1,0 +1,1 @@
+"""Kernels on plain arrays that several families share."""

@@ -1,0 +1,183 @@
+"""Short vectors for kernels whose speed depends on what stays in registers.
+
+A value of type `Lanes` is two of the processor's vector registers of floats. Four of them make
+eight independent chains of multiply-adds, which keeps AVX2, AVX-512 and NEON cores busy alike.
+`+`, `-` and `*` work lane by lane. These functions exist only inside kernels. Arrays are
+C-contiguous and are addressed by flat position, with no check of bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike, NDArray
+
+
+def _register_bytes() -> int:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = llvmlite.binding.get_host_cpu_features().flatten()
+    enabled = features.split(",")
+    return 64 if "+avx512f" in enabled else 32 if "+avx" in enabled else 16
+
+
+LANES_BYTES = 2 * _register_bytes()
+
+
+def lanes_of(dtype: DTypeLike) -> int:
+    """How many values of this type one `Lanes` holds."""
+    return LANES_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no load of lanes straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    skip = -memory.ctypes.data % 64
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+class Lanes(types.Type):
+    """Numba's type for a short vector of floats."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.count = LANES_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return builder.shuffle_vector(first, second, mask)
+
+
+@intrinsic
+def lane_count(_: Any, array: Any) -> Any:
+    """`lanes_of(array.dtype)`, as a constant."""
+    count = Lanes(array.dtype).count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The lanes that start at a flat position."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+    """Write the lanes from a flat position on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        vector = arguments[2]
+        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to fetch the cache line of a flat position, which may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        for_reading, into_all_caches, as_data = word(0), word(3), word(1)
+        builder.call(function, [address, for_reading, into_all_caches, as_data])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, in the float type of the array or lanes `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        blank = context.get_value_type(signature.return_type)(ir.Undefined)
+        first = builder.insert_element(blank, arguments[1], ir.IntType(32)(0))
+        return _shuffle(builder, first, blank, [0] * blank.type.count)
+
+    return Lanes(like.dtype)(like, like.dtype), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        name = f"llvm.fmuladd.v{a.count}f{a.dtype.bitwidth}"
+        prototype = ir.FunctionType(vector, [vector] * 3)
+        return builder.call(get_or_insert_function(builder.module, prototype, name), arguments)
+
+    return a(a, a, a), emit
+
+
+@intrinsic
+def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a < b`, and `otherwise` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return a(a, a, a, a), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, added half to half."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (vector,) = arguments
+        while (half := vector.type.count // 2) > 0:
+            low = _shuffle(builder, vector, vector, range(half))
+            high = _shuffle(builder, vector, vector, range(half, 2 * half))
+            vector = builder.fadd(low, high)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), emit
+
+
+def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda _, builder, __, arguments: getattr(builder, instruction)(*arguments)
+
+    def on_lanes(a, b):  # type: ignore[no-untyped-def]  # Numba compares it with the lambda's.
+        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) and a == b else None
+
+    overload(operation, jit_options={"forceinline": True})(on_lanes)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")

@@ -1,0 +1,1 @@
+"""Atomic writes, and records of arrays stored as Zarr."""
