@@ -1,6 +1,18 @@
+from .cluster.kmeans import KMeans as KMeans
+from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
+from .datasets import make_blobs as make_blobs
+from .datasets import make_low_rank as make_low_rank
+from .decomposition import PCA as PCA
+from .decomposition import TruncatedSVD as TruncatedSVD
+from .decomposition import svd as svd
 from .engine import Dataset as Dataset
 from .estimator.saving import load as load
 from .estimator.saving import save as save
+from .io import read as read
+from .io import write as write
+from .preprocessing import Normalizer as Normalizer
+from .preprocessing import StandardScaler as StandardScaler
+from .preprocessing import Whitener as Whitener
 
 __version__: str
 __all__: list[str]

@@ -19,8 +19,10 @@ _LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def local_cluster(n_workers: int, threads_per_worker: int = 1) -> Iterator[distributed.Client]:
-    """Worker processes that listen on loopback only, and their active `Client`."""
+def local_cluster(
+    n_workers: int, threads_per_worker: int = 1
+) -> Iterator[distributed.LocalCluster]:
+    """Worker processes that listen on loopback only."""
     with (
         # Dask would leave these in the environment of this process. Our tasks limit BLAS anyway.
         dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
@@ -34,9 +36,8 @@ def local_cluster(n_workers: int, threads_per_worker: int = 1) -> Iterator[distr
             memory_limit=None,  # The ledger of each worker keeps the limit.
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        distributed.Client(cluster) as client,
     ):
-        yield client
+        yield cluster
 
 
 @contextmanager
@@ -60,5 +61,6 @@ def on_this_machine(
     with ExitStack() as stack:
         stack.enter_context(settings.override(memory_limit=limit - _INTERPRETER_BYTES))
         if workers:
-            stack.enter_context(local_cluster(workers, max(1, CPU_COUNT // workers)))
+            cluster = stack.enter_context(local_cluster(workers, max(1, CPU_COUNT // workers)))
+            stack.enter_context(distributed.Client(cluster))
         yield
