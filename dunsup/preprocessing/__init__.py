@@ -1,0 +1,6 @@
+"""Steps that put columns or rows on a common scale."""
+
+from dunsup.preprocessing.normalizer import Normalizer
+from dunsup.preprocessing.scaler import StandardScaler
+
+__all__ = ["Normalizer", "StandardScaler"]

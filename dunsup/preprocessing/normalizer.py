@@ -1,0 +1,129 @@
+"""Rows scaled to unit length."""
+
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import OneToOneFeatureMixin
+
+from dunsup.engine import Block, Dataset, Schema
+from dunsup.estimator import RowFunction, Transformer
+from dunsup.numerics.arrays import Rows, Vector, require_finite
+from dunsup.numerics.compiling import inlined, kernel
+from dunsup.numerics.simd import fma, lane_count, load, splat, total, where_less
+
+Norm: TypeAlias = Literal["l1", "l2", "max"]
+
+_L1, _L2, _MAX = range(3)
+_CODES = {"l1": _L1, "l2": _L2, "max": _MAX}
+# A length between these has lost nothing to underflow or overflow, even as a square in float32.
+_SHORTEST, _LONGEST = 1e-12, 1e18
+
+
+class Normalizer(OneToOneFeatureMixin, Transformer):
+    """Scale each row to unit length, so that only its direction counts.
+
+    It is exact for values of any size, and learns nothing: `fit` makes one pass to check the
+    values, and `transform` works without it. Rows of zeros stay zero and sparse rows stay sparse.
+
+    Parameters
+    ----------
+    norm : {"l2", "l1", "max"}
+        What becomes 1: the Euclidean length, the sum of the magnitudes, or the largest magnitude.
+
+    Examples
+    --------
+    >>> Normalizer().fit_transform([[3.0, 4.0], [0.0, 0.0]]).round(6)
+    array([[0.6, 0.8],
+           [0. , 0. ]])
+    """
+
+    method = "normalize"
+
+    def __init__(self, norm: Norm = "l2") -> None:
+        self.norm = norm
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        data.sum(_check)
+
+    def _transformation(self, schema: Schema) -> RowFunction:
+        if self.norm not in _CODES:
+            raise ValueError(f"norm must be 'l1' or 'l2' or 'max', not {self.norm!r}.")
+        result = Schema(schema.row_shape, schema.dtype, schema.names, schema.sparse)
+        return RowFunction(partial(normalized, norm=self.norm), result)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+def normalized(values: Rows, norm: Norm = "l2") -> Rows:
+    """New rows of unit length, from canonical float rows. Rows of zeros stay zero.
+
+    NaN and infinity leave a NaN in their place.
+    """
+    if isinstance(values, np.ndarray):
+        result = np.empty_like(values)
+        _normalize_dense(values.reshape(-1), values.shape[1], _CODES[norm], result.reshape(-1))
+        return result
+    data = np.empty_like(values.data)
+    _normalize_sparse(values.data, values.indptr, _CODES[norm], data)
+    return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
+
+
+def _check(block: Block) -> None:
+    require_finite(block.values)
+
+
+@kernel
+def _normalize_dense(flat: Vector, n_columns: int, norm: int, result: Vector) -> None:
+    for start in range(0, len(flat), n_columns):
+        _normalize_row(flat[start : start + n_columns], norm, result[start : start + n_columns])
+
+
+@kernel
+def _normalize_sparse(data: Vector, indptr: Vector, norm: int, result: Vector) -> None:
+    for row in range(len(indptr) - 1):
+        start, stop = indptr[row], indptr[row + 1]
+        _normalize_row(data[start:stop], norm, result[start:stop])
+
+
+@inlined
+def _normalize_row(row: Vector, norm: int, result: Vector) -> None:
+    length = _length(row, norm)
+    if not _SHORTEST < length < _LONGEST:
+        largest = _length(row, _MAX)
+        for j in range(len(row)):
+            result[j] = row[j] / largest if largest > 0 else row[j]
+        length = _length(result, norm)
+        for j in range(len(row) if length > 0 else 0):
+            result[j] /= length
+    elif norm == _MAX:
+        for j in range(len(row)):
+            result[j] = row[j] / row.dtype.type(length)  # A reciprocal could miss 1.
+    else:
+        factor = 1.0 / length
+        for j in range(len(row)):
+            result[j] = row[j] * factor
+
+
+@inlined
+def _length(row: Vector, norm: int) -> float:
+    length, step = 0.0, lane_count(row)
+    if norm == _MAX:
+        for j in range(len(row)):
+            length = max(length, abs(row[j]))
+        return length
+    whole = len(row) - len(row) % step
+    if whole:
+        sums = zero = splat(row, 0)
+        for j in range(0, whole, step):
+            x = load(row, j)
+            sums = fma(x, x, sums) if norm == _L2 else sums + where_less(x, zero, zero - x, x)
+        length += total(sums)
+    rest = row[whole:]
+    for j in range(len(rest)):
+        length += np.float64(rest[j]) ** 2 if norm == _L2 else abs(rest[j])
+    return np.sqrt(length) if norm == _L2 else length

@@ -1,0 +1,151 @@
+"""Columns scaled to unit variance."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dunsup.engine import Block, Dataset, Schema
+from dunsup.estimator import RowFunction, Transformer
+from dunsup.numerics.arrays import Rows, Vector, canonical, dense
+from dunsup.numerics.compiling import kernel
+from dunsup.numerics.moments import Moments, moments_of, require_weight
+
+# Narrow rows are laid side by side up to this many values, so that the loop fills vector registers.
+_RUN = 512
+
+
+class StandardScaler(OneToOneFeatureMixin, Transformer):
+    """Give each column mean 0 and variance 1, so that its unit no longer matters.
+
+    It is exact and makes one pass, with memory for a few numbers a column. A constant column is
+    centred and not scaled. A model fitted on sparse rows scales without centring, so they stay
+    sparse; that changes nothing for PCA or Euclidean k-means.
+
+    Parameters
+    ----------
+    with_mean : bool
+        Subtract each column's mean, unless the model is fitted on sparse rows.
+    with_std : bool
+        Divide by each column's standard deviation.
+
+    Attributes
+    ----------
+    mean_, var_ : ndarray of shape (n_features,)
+        Each column's mean and variance.
+    scale_ : ndarray of shape (n_features,) or None
+        What each column is divided by. None without `with_std`.
+    centred_ : bool
+        Whether `transform` subtracts the mean.
+    n_samples_seen_ : int or float
+        The number of rows, or the sum of their weights.
+
+    Examples
+    --------
+    >>> StandardScaler().fit_transform([[1.0, 0.1], [5.0, 0.1]])
+    array([[-1.,  0.],
+           [ 1.,  0.]])
+    """
+
+    method = "standardize"
+
+    mean_: Vector
+    var_: Vector
+    n_samples_seen_: float
+
+    def __init__(self, *, with_mean: bool = True, with_std: bool = True) -> None:
+        self.with_mean = with_mean
+        self.with_std = with_std
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Update the model with more rows. The first call decides whether it centres."""
+        if not hasattr(self, "mean_"):
+            return self.fit(X, y, sample_weight)
+        with self._training(X, sample_weight, reset=False) as data:
+            seen = Moments(self.n_samples_seen_, self.mean_, self.var_ * self.n_samples_seen_)
+            self._adopt(seen.merge(column_moments(data)))
+            self.n_rows_ += data.n_rows
+        return self
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Bring scaled rows back to their own units. The result is lazy if `X` is."""
+        check_is_fitted(self)
+        return self._apply_to_results(X, self.n_features_in_, self._inverse)
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        self._adopt(column_moments(data))
+        self.centred_ = bool(self.with_mean) and not data.schema.sparse
+
+    def _adopt(self, moments: Moments) -> None:
+        require_weight(moments.weight)
+        weight = float(moments.weight)
+        self.n_samples_seen_ = int(weight) if weight.is_integer() and weight < 2**53 else weight
+        self.mean_, self.var_ = moments.mean, moments.variance
+        self.scale_ = column_scales(self.mean_, self.var_) if self.with_std else None
+
+    def _transformation(self, schema: Schema) -> RowFunction:
+        centre, scale = self._centre_and_scale()
+        return self._rescaling(schema, centre, 1 / scale, np.zeros_like(centre))
+
+    def _inverse(self, schema: Schema) -> RowFunction:
+        centre, scale = self._centre_and_scale()
+        return self._rescaling(schema, np.zeros_like(centre), scale, centre)
+
+    def _centre_and_scale(self) -> tuple[Vector, Vector]:
+        centre = self.mean_ if self.centred_ else np.zeros_like(self.mean_)
+        return centre, np.ones_like(centre) if self.scale_ is None else self.scale_
+
+    def _rescaling(
+        self, schema: Schema, before: Vector, factor: Vector, after: Vector
+    ) -> RowFunction:
+        """`(x - before) * factor + after` for each row `x`."""
+        if schema.sparse and not self.centred_:
+            result = self._feature_schema(schema.dtype, sparse=True)
+            return RowFunction(partial(_scaled_sparse, np.array(factor)), result)
+        terms = np.tile([before, factor, after], max(1, _RUN // len(factor)))
+        return RowFunction(partial(_rescaled_dense, terms), self._feature_schema(schema.dtype))
+
+
+def column_moments(data: Dataset) -> Moments:
+    """The weight, mean and spread of each column. One pass."""
+    return data.floats().sum(_moments, statistic_bytes=16 * data.n_features)
+
+
+def column_scales(mean: Vector, variance: Vector) -> Vector:
+    """Each column's standard deviation, or 1 where it varies by rounding alone."""
+    deviation = np.sqrt(variance)
+    return np.where(deviation > 4 * np.finfo(np.float64).eps * np.abs(mean), deviation, 1.0)
+
+
+def _moments(block: Block) -> Moments:
+    return moments_of(block.values, block.weights)
+
+
+def _rescaled_dense(terms: Vector, values: Rows) -> Rows:
+    flat = canonical(dense(values)).reshape(-1)
+    result = np.empty_like(flat)
+    _rescale(flat, *terms, result)
+    return result.reshape(values.shape)
+
+
+def _scaled_sparse(factor: Vector, values: Any) -> Rows:
+    data = np.empty_like(values.data)
+    _scale_entries(values.data, values.indices, factor, data)
+    return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
+
+
+@kernel
+def _rescale(flat: Vector, before: Vector, factor: Vector, after: Vector, result: Vector) -> None:
+    for start in range(0, len(flat), len(factor)):
+        run, out = flat[start : start + len(factor)], result[start:]
+        for j in range(len(run)):
+            out[j] = (run[j] - before[j]) * factor[j] + after[j]
+
+
+@kernel
+def _scale_entries(data: Vector, indices: Vector, factor: Vector, result: Vector) -> None:
+    for entry in range(len(data)):
+        result[entry] = data[entry] * factor[np.uintp(indices[entry])]
