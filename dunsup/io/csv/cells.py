@@ -1,0 +1,82 @@
+"""What the text of a cell means."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+GAPS = (*pyarrow.csv.ConvertOptions().null_values, "<NA>", "None")
+TRUTH = {"true": 1.0, "false": 0.0}
+
+NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# A number as it is shown to people: 1,5 or 1.234,50 or $12 or (7) or 15% or 1.0D+03.
+DRESSED_NUMBER = re.compile(
+    r"[-+(\u2212\u2013<>~']?\s?[$€£¥]?\s?-?(\d{1,3}([,.'\u2019\s_]\d{2,3})*[,.'\u2019\s_]\d{3}|\d*)"
+    r"([.,]?\d*)([eEdD][-+]\d+)?(?<=\d)\s?[%$€£¥]?[-)]?"
+)
+_LONGEST_DRESSED = 40
+# Digits with a leading zero, or more of them than a float holds.
+_CODE = re.compile(r"0[0-9]+|[0-9]{17,}|9[0-9]{15}")
+# Among numbers, this many different words can be spellings of a gap. More of them make it text.
+_FEW_WORDS = 3
+
+# What a spreadsheet would run, behind any apostrophes, so that escaping can be undone exactly.
+_FORMULA = r"'*[=+\-@\t\r]"
+_SIGNED_NUMBER = f"^'*{NUMBER.pattern}$"
+
+
+def is_dressed_number(cell: str) -> bool:
+    """Whether a cell that is not a plain number is meant as one."""
+    return len(cell) <= _LONGEST_DRESSED and bool(DRESSED_NUMBER.fullmatch(cell))
+
+
+def is_word(cell: str, gaps: Collection[str]) -> bool:
+    """Whether a cell is neither a number in any dress nor a gap, nor mere marks such as ***."""
+    if cell in gaps or NUMBER.fullmatch(cell) or cell.lower().lstrip("+-") in ("inf", "infinity"):
+        return False
+    return any(map(str.isalnum, cell)) and not is_dressed_number(cell)
+
+
+def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
+    """What a column holds, judged by some of its cells: numbers, truth values, codes or text.
+
+    In doubt it is numbers, since a word among them is then reported, and not dropped with them.
+    """
+    filled = [cell for cell in map(str.strip, cells) if cell not in gaps]
+    if all(map(NUMBER.fullmatch, filled)):
+        are_codes = any(map(_CODE.fullmatch, filled)) and all(map(str.isdigit, filled))
+        return "codes" if are_codes else "numbers"
+    if all(cell.lower() in TRUTH for cell in filled):
+        return "truth values"
+    words = [cell for cell in filled if is_word(cell, gaps)]
+    n_numbers = sum(any(map(str.isdigit, cell)) for cell in filled) - sum(
+        any(map(str.isdigit, word)) for word in words
+    )
+    if n_numbers >= len(words) or (n_numbers and len(set(words)) <= _FEW_WORDS):
+        return "numbers"
+    return "text"
+
+
+def escaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text with an apostrophe before each cell that a spreadsheet would run as a formula."""
+    is_formula = _formulas(text, "")
+    if is_formula is None:
+        return text
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The inverse of `escaped`."""
+    is_escaped = _formulas(text, "'") if pc.any(pc.starts_with(text, "'")).as_py() else None
+    if is_escaped is None:
+        return text
+    return pc.if_else(is_escaped, pc.utf8_slice_codeunits(text, 1), text)
+
+
+def _formulas(text: pa.ChunkedArray, prefix: str) -> pa.ChunkedArray | None:
+    found = pc.match_substring_regex(text, f"^{prefix}{_FORMULA}")
+    if not pc.any(found).as_py():
+        return None
+    return pc.and_not(found, pc.match_substring_regex(text, _SIGNED_NUMBER))

@@ -1,0 +1,101 @@
+"""Where the records of a CSV end, which is not at a line break within quotes."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+LONGEST_CELL = 2**20
+"""A quoted cell with line breaks may be this long. Further back, no open quote is looked for."""
+
+_FIRST_LOOK = 2**12
+# As Arrow reads it: a quote opens a cell only at its start, and is doubled within.
+_REST_OF_QUOTED = rb'[^"]*+(?:""[^"]*+)*+"'
+
+
+class Dialect(NamedTuple):
+    """What ends a cell and what ends a line."""
+
+    separator: str
+    newline: bytes
+    """LF, which also ends CRLF, or a lone CR."""
+
+    def last_end(self, text: bytes) -> int:
+        """The end of the last whole record in a text that starts with a record, or 0."""
+        if b'"' not in text:
+            return text.rfind(self.newline) + 1
+        look = _FIRST_LOOK
+        while look < len(text):
+            if end := self.certain_end(text[-look:]):
+                return len(text) - look + end
+            look *= 8
+        return self._records_end(text, 0)
+
+    def certain_end(self, text: bytes) -> int | None:
+        """As `last_end` for a text that starts anywhere, or None if that depends on what precedes.
+
+        Its first line break is within quotes or it is not, and the two readings soon agree.
+        """
+        start = text.find(self.newline) + 1
+        if not start:
+            return None
+        if closing := _patterns(self).rest_of_record.match(text, start):
+            end = self._records_end(text, start)
+            return end if end == self._records_end(text, closing.end()) else None
+        if len(text) - start < LONGEST_CELL:
+            return None
+        if text.find(b'"', start) < 0:
+            return text.rfind(self.newline) + 1
+        is_closed = _patterns(self).rest_of_cell.match(text, start, start + LONGEST_CELL)
+        return None if is_closed else self._records_end(text, start)
+
+    def open_record(self, text: bytes) -> int | None:
+        """The start of a last record whose quote is never closed, if there is one."""
+        last_quote = text.rfind(b'"')
+        if last_quote < 0:
+            return None
+        line_end = text.find(self.newline, last_quote) + 1
+        lines = text[:line_end] if line_end else text + self.newline
+        end = self.last_end(lines)
+        return None if end == len(lines) else end
+
+    def first_end(self, text: bytes) -> int:
+        """The end of the first record that is not an empty line."""
+        start = len(text) - len(text.lstrip(b"\r\n"))
+        record = _patterns(self).record.match(text, start)
+        return record.end() if record else len(text)
+
+    def cells(self, text: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Each record's first line, counted from 0, and its cells. This is slow."""
+        csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+        lines = io.StringIO(text.decode(errors="replace"), newline="")
+        reader, line = csv.reader(lines, delimiter=self.separator), 0
+        for cells in reader:
+            if cells:
+                yield line, cells
+            line = reader.line_num
+
+    def _records_end(self, text: bytes, start: int) -> int:
+        records = _patterns(self).records.match(text, start)
+        return records.end() if records else start
+
+
+class _Patterns(NamedTuple):
+    record: re.Pattern[bytes]
+    records: re.Pattern[bytes]
+    rest_of_cell: re.Pattern[bytes]
+    rest_of_record: re.Pattern[bytes]
+
+
+@cache
+def _patterns(dialect: Dialect) -> _Patterns:
+    within_cell = rb"[^%s\r\n]" % re.escape(dialect.separator.encode())
+    quoted = rb'(?<!%s)"%s' % (within_cell, _REST_OF_QUOTED)
+    stray_quote = rb'(?<=%s)"' % within_cell
+    record = rb'(?:[^"%s]++|%s|%s)*+%s' % (dialect.newline, quoted, stray_quote, dialect.newline)
+    sources = [record, rb"(?>%s)*+" % record, _REST_OF_QUOTED, _REST_OF_QUOTED + record]
+    return _Patterns(*map(re.compile, sources))

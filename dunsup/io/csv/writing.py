@@ -1,0 +1,75 @@
+"""Rows as CSV. Tasks turn blocks into text, and compress it, side by side."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from dunsup.engine import Block, Dataset
+from dunsup.io.csv.cells import escaped
+from dunsup.io.tables import table_of_block, table_schema
+
+# On digits, higher levels take several times as long to save a tenth.
+_GZIP_LEVEL = 1
+_BATCH_CELLS = 2**16
+
+
+def write(data: Dataset, path: Path) -> None:
+    """Write a header and the rows, with tabs for a .tsv. Each block is a gzip member."""
+    name = path.name.lower()
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    is_gzip, schema = name.endswith(".gz"), table_schema(data.schema)
+    header = io.StringIO()
+    names = escaped(pa.chunked_array([schema.names])).to_pylist()
+    has_other_separators = any(mark in name for name in names for mark in "\t;| \r")
+    quoting = csv.QUOTE_ALL if has_other_separators else csv.QUOTE_MINIMAL
+    csv.writer(header, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(names)
+    encode = partial(_encode, schema, separator, is_gzip)
+    with path.open("wb") as stream, closing(data.stream(encode)) as texts:
+        stream.write(_packed(header.getvalue().encode(), is_gzip))
+        for text in texts:
+            stream.write(text)
+
+
+def _encode(schema: pa.Schema, separator: str, is_gzip: bool, block: Block) -> bytes | pa.Buffer:
+    table = table_of_block(schema, block)
+    table = pa.table(list(map(_printable, table.column_names, table.columns)), table.column_names)
+
+    def text(quoting: str) -> pa.Buffer:
+        sink, batch_rows = pa.BufferOutputStream(), max(256, _BATCH_CELLS // table.num_columns)
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, batch_size=batch_rows, delimiter=separator, quoting_style=quoting
+        )
+        pyarrow.csv.write_csv(table, sink, options)
+        return sink.getvalue()
+
+    try:
+        return _packed(text("none"), is_gzip)
+    except pa.ArrowInvalid:  # A cell needs quotes, and Arrow then gives them to all text.
+        return _packed(text("needed"), is_gzip)
+
+
+def _printable(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.float16():
+        return pa.chunked_array([column.to_numpy().astype(np.float32)])
+    if pa.types.is_dictionary(column.type) or column.type == pa.binary():
+        try:
+            column = column.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f'The id "{name}" holds bytes that are not text. Write Parquet or Zarr, or choose '
+                "other --ids."
+            ) from None
+    return escaped(column) if column.type == pa.string() else column
+
+
+def _packed(text: bytes | pa.Buffer, is_gzip: bool) -> bytes | pa.Buffer:
+    return gzip.compress(text, _GZIP_LEVEL, mtime=0) if is_gzip else text

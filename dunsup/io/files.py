@@ -1,0 +1,165 @@
+"""From what a user types to the files that it means."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from dunsup.storage.atomic import PathLike
+
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+# Such folders keep the files of deleted rows, and only their logs tell which those are.
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+class File(NamedTuple):
+    """A file, or the folder of a Zarr store, which any worker can open."""
+
+    system: Any
+    path: str
+    """Absolute."""
+    name: str
+    """As messages give it."""
+    size: int
+    is_store: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system, LocalFileSystem)
+
+    def open(self) -> IO[bytes]:
+        return Path(self.path).open("rb") if self.is_local else self.system.open(self.path, "rb")
+
+    def read(self, start: int, stop: int) -> bytes:
+        """The bytes of a range, as far as the file reached when it was found."""
+        stop = min(stop, self.size)
+        with self.reading():
+            content = self.system.cat_file(self.path, start, stop) if start < stop else b""
+        if len(content) < stop - start:
+            raise self.damaged("it has become shorter since it was opened")
+        return content
+
+    def damaged(self, reason: object) -> ValueError:
+        return ValueError(f"{self.name} is damaged or incomplete: {str(reason).rstrip('. ')}.")
+
+    @contextmanager
+    def reading(self, *damage: type[Exception]) -> Iterator[None]:
+        """Name the file in the system's errors, and in these, by which a decoder shows damage."""
+        try:
+            yield
+        except (OSError, *damage) as error:
+            if isinstance(error, OSError) and (error.errno or not damage):
+                reason = os.strerror(error.errno) if error.errno else error
+                raise type(error)(f"Cannot read {self.name}: {reason}.") from None
+            if isinstance(error, MemoryError):
+                raise
+            raise self.damaged(error) from None
+
+
+def find_files(paths: Paths, is_data: Callable[[File], bool]) -> list[File]:
+    """The files that paths, globs and folders name, in natural order and each once.
+
+    Within a folder, what `is_data` rejects is skipped with a warning.
+    """
+    typed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not typed:
+        raise ValueError("No input is given.")
+    found = {
+        (file.system, file.path): file for path in typed for file in _find(os.fspath(path), is_data)
+    }
+    return sorted(found.values(), key=_natural_order)
+
+
+def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
+    if not typed:
+        raise ValueError("An input's name is empty.")
+    try:
+        system, path = fsspec.url_to_fs(typed)
+    except ImportError as error:
+        raise ValueError(f"Cannot read {typed}: {error}.") from None
+    if system.exists(path):  # A name with brackets in it is a name before it is a pattern.
+        matches = [path]
+    elif re.search(r"[*?[]", path):
+        depth = len(path[: re.split(r"[*?[]", path)[0].rfind("/") + 1])
+        matches = [
+            match for match in system.glob(path) if not _is_hidden(match[depth:], path[depth:])
+        ]
+        if not matches:
+            raise FileNotFoundError(f"No file matches {typed}.")
+    else:
+        raise FileNotFoundError(f"{typed} does not exist.")
+
+    def name_of(path: str) -> str:
+        if not isinstance(system, LocalFileSystem):
+            return system.unstrip_protocol(path)
+        is_below = not Path(typed).is_absolute() and Path(path).is_relative_to(Path.cwd())
+        return str(Path(path).relative_to(Path.cwd())) if is_below else path
+
+    files, skipped = [], []
+    for match in matches:
+        for file in _walk(system, match, name_of):
+            is_marker = file.size == 0 and _is_hidden(file.path.rpartition("/")[2])
+            if not is_marker:  # A shell's glob hands over _SUCCESS with the parts.
+                (files if file.path == match or is_data(file) else skipped).append(file)
+    if skipped and not files:
+        return skipped  # Opening these says what is wrong with them.
+    if skipped:
+        warnings.warn(
+            f"Skipped {len(skipped):,} of the files in {typed}, such as {skipped[0].name}: "
+            "their format is not one that dunsup reads.",
+            stacklevel=2,
+        )
+    if not files and system.isdir(path):
+        raise FileNotFoundError(f"The folder {typed} holds no data files.")
+    return files
+
+
+def _walk(system: Any, path: str, name_of: Callable[[str], str]) -> Iterator[File]:
+    path = path.rstrip("/")
+    file = File(system, path, name_of(path), 0)
+    with file.reading():
+        details = system.info(path)
+    if details["type"] == "other":
+        raise ValueError(f"{file.name} is a pipe or a device. Save it as a file first.")
+    if details["type"] != "directory":
+        yield file._replace(size=details["size"])
+    elif path.lower().endswith(".zarr") or any(system.exists(f"{path}/{m}") for m in _ZARR_MARKERS):
+        yield file._replace(is_store=True)
+    else:
+        with file.reading():
+            entries = system.ls(path, detail=False)
+        for entry in entries:
+            name = entry.rstrip("/").rpartition("/")[2]
+            if name in _TABLE_LOGS:
+                raise ValueError(
+                    f"{file.name} is a {_TABLE_LOGS[name]} table, whose files may hold deleted "
+                    "rows. Export it as plain Parquet."
+                )
+            if not _is_hidden(name):
+                yield from _walk(system, entry, name_of)
+
+
+def _is_hidden(path: str, pattern: str = "") -> bool:
+    """Whether a part of the path starts with . or _, unless the pattern asks for such a name."""
+    if any(part.startswith((".", "_")) for part in pattern.split("/")):
+        return False
+    # A partition's folder, such as _day=1, is data.
+    return any(part.startswith((".", "_")) and "=" not in part for part in path.split("/"))
+
+
+def _natural_order(file: File) -> tuple[list[list[str | int]], str]:
+    def key(name: str) -> list[str | int]:
+        runs = re.split(r"([0-9]+)", name)
+        return [int(run) if index % 2 else run for index, run in enumerate(runs)]
+
+    return list(map(key, file.path.split("/"))), file.path
