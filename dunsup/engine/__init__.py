@@ -3,6 +3,16 @@
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.dataset import Dataset, Hints
 from dunsup.engine.loop import Outcome, iterate
-from dunsup.engine.schedulers import aside, require_memory
+from dunsup.engine.schedulers import aside, require_memory, room_for_hints
 
-__all__ = ["Block", "Dataset", "Hints", "Outcome", "Schema", "aside", "iterate", "require_memory"]
+__all__ = [
+    "Block",
+    "Dataset",
+    "Hints",
+    "Outcome",
+    "Schema",
+    "aside",
+    "iterate",
+    "require_memory",
+    "room_for_hints",
+]

@@ -15,11 +15,12 @@ import scipy.sparse
 from dask.core import flatten
 from dask.task_spec import Alias, TaskRef
 
-from dunsup.engine import cutting, passes, settings
+from dunsup.engine import cutting, passes
 from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.block import Block, RowNumbers, Schema
 from dunsup.engine.cutting import Piece
 from dunsup.engine.dataset import Dataset
+from dunsup.engine.schedulers import Graph
 from dunsup.engine.sources import Origin, Part, Plan
 from dunsup.numerics.arrays import Rows, canonical, dense, stack
 
@@ -49,37 +50,36 @@ def from_collection(X: Any, *, like: Dataset | None = None, keep_chunks: bool = 
     default are those chunks with small ones merged and large ones divided.
     """
     schema = _frame_schema(X) if is_frame(X) else _array_schema(X)
-    (X,) = (X.optimize(),) if is_frame(X) else dask.optimize(X)
-    rows_of_keys = [list(flatten([keys])) for keys in X.__dask_keys__()]
-    chunks = None if is_frame(X) or math.isnan(X.shape[0]) else X.chunks[0]
+    graph, rows_of_keys = _graph_and_keys(X)
     row_bytes = schema.row_bytes
     if schema.sparse:
         row_bytes = min(schema.n_columns, _SPARSE_ENTRIES) * (schema.dtype.itemsize + 4)
 
-    if chunks is None:
+    if is_frame(X) or math.isnan(X.shape[0]):
         if like is not None and len(like.layout.parts) != len(rows_of_keys):
             raise ValueError(
                 "Sample weights of unknown length must be partitioned as the rows are. "
                 "Compute their chunk sizes first."
             )
         parts = [
-            _part(schema, [(keys, slice(None))], _Partition(i))
-            for i, keys in enumerate(rows_of_keys)
+            _part(schema, [(keys, slice(None))], partial(_partition_row, index))
+            for index, keys in enumerate(rows_of_keys)
         ]
-        # Nothing tells how large the partitions are. If they exceed this, the guess costs nothing.
-        nbytes = min(settings.block_size(), 2**16)
-        lengths, block_rows = None, max(1, nbytes // max(1, row_bytes))
-    else:
-        blocks = _cut(chunks, row_bytes, like, keep_chunks)
-        lengths = list(map(cutting.length_of, blocks))
-        parts = [
-            _part(schema, [(rows_of_keys[c], slice(a, b)) for c, a, b in pieces], RowNumbers(start))
-            for pieces, start in zip(blocks, accumulate(lengths, initial=0), strict=False)
-        ]
-        block_rows = max(lengths)
-    nbytes = block_rows * row_bytes
-    plan = Plan(parts, dict(X.__dask_graph__()), lengths, block_rows, nbytes, 2 * nbytes)
-    return Dataset(Origin(plan), schema)
+        return _dataset(schema, parts, graph, None, row_bytes)
+    blocks = _cut(X.chunks[0], row_bytes, like, keep_chunks)
+    lengths = list(map(cutting.length_of, blocks))
+    parts = [
+        _part(schema, [(rows_of_keys[c], slice(a, b)) for c, a, b in pieces], RowNumbers(start))
+        for pieces, start in zip(blocks, accumulate(lengths, initial=0), strict=False)
+    ]
+    return _dataset(schema, parts, graph, lengths, row_bytes)
+
+
+def from_partitions(frame: Any, load: Callable[[Any], Block], schema: Schema) -> Dataset:
+    """A data set with a block `load(partition)` for each partition of a Dask frame."""
+    graph, rows_of_keys = _graph_and_keys(frame)
+    parts = [Part(load, (TaskRef(key),)) for (key,) in rows_of_keys]
+    return _dataset(schema, parts, graph, None, schema.row_bytes)
 
 
 def to_array(data: Dataset) -> Any:
@@ -110,14 +110,22 @@ def map_frame(frame: Any, kernel: Callable[[Block], Rows], result: Schema) -> An
     return frame.map_partitions(partial(_map_partition, kernel, schema, result), meta=meta)
 
 
-class _Partition:
-    """Names the rows of a partition whose place in the whole is unknown."""
+def _graph_and_keys(X: Any) -> tuple[Graph, list[list[Any]]]:
+    """The optimised graph, and the keys of the chunks in each row of chunks."""
+    (X,) = (X.optimize(),) if is_frame(X) else dask.optimize(X)
+    return dict(X.__dask_graph__()), [list(flatten([keys])) for keys in X.__dask_keys__()]
 
-    def __init__(self, index: int) -> None:
-        self.index = index
 
-    def __call__(self, row: int) -> str:
-        return f"row {row:,} of partition {self.index:,}"
+def _dataset(
+    schema: Schema, parts: list[Part], graph: Graph, lengths: list[int] | None, row_bytes: int
+) -> Dataset:
+    n_rows = max(lengths or [1])  # Unknown lengths count as one row until a pass has found them.
+    plan = Plan(parts, graph, lengths, n_rows, n_rows * row_bytes, 2 * n_rows * row_bytes)
+    return Dataset(Origin(plan), schema)
+
+
+def _partition_row(partition: int, row: int) -> str:
+    return f"row {row:,} of partition {partition:,}"
 
 
 def _array_schema(array: Any) -> Schema:

@@ -181,10 +181,12 @@ class Dataset:
             raise ValueError("The input has no rows.")
         return statistic
 
-    def map(self, kernel: Callable[[Block], Rows], schema: Schema, *, scratch: int = 0) -> Dataset:
+    def map(
+        self, kernel: Callable[[Block], Rows | Block], schema: Schema, *, scratch: int = 0
+    ) -> Dataset:
         """Lazily replace each block's values with `kernel(block)`, which `schema` describes.
 
-        The ids and weights stay with their rows.
+        The ids and weights stay with their rows. A kernel that changes them returns a `Block`.
         """
         schema = schema._replace(ids=self.schema.ids, weighted=self.schema.weighted)
         return Dataset(Mapped(self.source, kernel, self.schema, schema, scratch), schema)

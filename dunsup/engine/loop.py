@@ -64,6 +64,25 @@ def iterate(
     return Outcome(state, n_iter, converged)
 
 
+def best_of(n_starts: int, kind: type[State], run: Callable[[int], State]) -> State:
+    """The first of the results `run(0)`, `run(1)`, ... with the least `loss`, a field of `kind`."""
+    if n_starts == 1:
+        return run(0)
+
+    def step(so_far: _Starts) -> _Starts:
+        result: Any = run(so_far.n_done)
+        is_best = so_far.best is None or result.loss < so_far.best["loss"]
+        return _Starts(so_far.n_done + 1, _fields(result) if is_best else so_far.best)
+
+    outcome = iterate("starts", _Starts, lambda: _Starts(0, None), step, max_iter=n_starts)
+    return _build(kind, outcome.state.best)
+
+
+class _Starts(NamedTuple):
+    n_done: int
+    best: dict[str, Any] | None
+
+
 def _fields(state: Any) -> Any:
     if not hasattr(state, "_fields"):
         return state

@@ -81,7 +81,7 @@ def _job(
         progress.stage("reading", "blocks", len(keys)) if shown else nullcontext() as advance,
         one_blas_thread(),
     ):
-        yield Job(graph, keys, keys, max(1, plan.task_bytes), advance)
+        yield Job(graph, keys, keys, max(1, plan.task_bytes), not plan.graph, advance)
 
 
 def _unique(name: str) -> str:

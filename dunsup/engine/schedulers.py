@@ -6,11 +6,12 @@ import concurrent.futures
 import os
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import dask
@@ -39,6 +40,8 @@ class Job(NamedTuple):
     """The tasks that each work on a block."""
     task_bytes: int
     """The memory that one of those needs."""
+    in_order: bool
+    """Whether those should start in their order. They need nothing else from the graph."""
     advance: Callable[[], None] | None
     """Called when one of those has finished."""
 
@@ -54,6 +57,9 @@ class Threads:
             return 1
         return dask.config.get("num_workers", None) or CPU_COUNT
 
+    def n_processes(self) -> int:
+        return 1
+
     def memory_limit(self) -> int:
         return process_limit(settings.memory_limit())
 
@@ -62,6 +68,8 @@ class Threads:
             (task,) = job.graph.values()
             return [task({})]
         callbacks = list(Callback.active)
+        if job.in_order:
+            callbacks.append((None, partial(_line_up, job.block_keys), None, None, None))
         if advance := job.advance:
             counted = set(job.block_keys)
             after = lambda key, *_: advance() if key in counted else None  # noqa: E731
@@ -87,6 +95,9 @@ class Cluster:
     def n_threads(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
+    def n_processes(self) -> int:
+        return max(1, len(self.client.nthreads()))
+
     def memory_limit(self) -> int:
         if limit := settings.memory_limit():
             return limit
@@ -105,7 +116,8 @@ class Cluster:
     def hold(self, job: Job) -> Sequence[Any]:
         """Start the job, and return what stands for its results in later tasks."""
         watched = job.block_keys if job.advance else []
-        with warnings.catch_warnings():
+        ranks = {key: -rank for rank, key in enumerate(job.block_keys) if job.in_order}
+        with warnings.catch_warnings(), dask.annotate(priority=defaultdict(int, ranks).__getitem__):
             # Rows in memory travel in the graph, since scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             wanted, pending = self.client.get(
@@ -159,6 +171,12 @@ def process_limit(setting: int | None) -> int:
     return ((worker and worker.memory_manager.memory_limit) or MEMORY_LIMIT) // 2
 
 
+def room_for_hints() -> int:
+    """The bytes of hints that can be counted on. A method may choose its kind of hint by this."""
+    scheduler = current_scheduler()
+    return scheduler.memory_limit() * scheduler.n_processes() // 2
+
+
 def require_memory(nbytes: float, work: str, advice: str) -> None:
     """Refuse work that cannot fit under the memory limit, before it starts."""
     limit = current_scheduler().memory_limit()
@@ -168,6 +186,10 @@ def require_memory(nbytes: float, work: str, advice: str) -> None:
             f"{settings.format_size(limit)}. {advice}, or raise --memory-limit "
             "(the setting dunsup.memory-limit in Python)."
         )
+
+
+def _line_up(keys: Sequence[Hashable], graph: Graph, state: dict[str, Any]) -> None:
+    state["ready"][:] = reversed(keys)  # The scheduler takes the last first.
 
 
 def _current_worker() -> Any:

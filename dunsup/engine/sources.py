@@ -42,6 +42,20 @@ class Plan(NamedTuple):
     borrowed: bool = False
     """Whether the values are views of an array of the caller's."""
 
+    @property
+    def row_bytes(self) -> float:
+        """The size of a row."""
+        return max(1, self.block_bytes / max(1, self.block_rows))
+
+    def measured(self, lengths: Sequence[int]) -> Plan:
+        """The plan with its lengths, and with larger sizes if the estimate of those was low."""
+        growth = max(1, max(lengths) / max(1, self.block_rows))
+        sizes = self.block_rows, self.block_bytes, self.task_bytes
+        rows, nbytes, task_bytes = (round(size * growth) for size in sizes)
+        return self._replace(
+            lengths=lengths, block_rows=rows, block_bytes=nbytes, task_bytes=task_bytes
+        )
+
     def loaders(self) -> list[Callable[..., Block]]:
         """For each part, a function of its needs that gives the block as kernels take it."""
         starts = [-1] * len(self.parts) if self.lengths is None else [0, *accumulate(self.lengths)]
@@ -77,7 +91,7 @@ class Origin:
 
     def record(self, lengths: Sequence[int]) -> None:
         if self.fixed.lengths is None:
-            self.fixed = self.fixed._replace(lengths=lengths)
+            self.fixed = self.fixed.measured(lengths)
         elif list(self.fixed.lengths) != list(lengths):
             raise ValueError("The input's rows are not those it had when it was opened.")
 
@@ -102,7 +116,7 @@ class Derived:
 class Mapped(Derived):
     """A kernel's result for each block of another source."""
 
-    kernel: Callable[[Block], Rows]
+    kernel: Callable[[Block], Rows | Block]
     before: Schema
     after: Schema
     scratch: int
@@ -123,17 +137,16 @@ class Mapped(Derived):
 
 
 def _map(
-    kernel: Callable[[Block], Rows],
+    kernel: Callable[[Block], Rows | Block],
     names: Sequence[str] | None,
     schema: Schema,
     load: Callable[..., Block],
     *needs: Any,
 ) -> Block:
     block = load(*needs)
-    return block._replace(
-        values=block.call(names, kernel, block) if block.n_rows else schema.no_rows(),
-        ids=None if schema.ids is None else block.ids,
-    )
+    result = block.call(names, kernel, block) if block.n_rows else schema.no_rows()
+    block = result if isinstance(result, Block) else block._replace(values=result)
+    return block._replace(ids=None) if schema.ids is None else block
 
 
 @dataclass(eq=False)

@@ -54,6 +54,10 @@ class Estimator(BaseEstimator):
             self.n_rows_ = data.n_rows
         return self
 
+    def result_names(self) -> list[str]:
+        """The names of `row_results`, which are known before the fit."""
+        return list(self._results())
+
     def row_results(self, data: Dataset) -> tuple[Dataset, dict[str, RowFunction]]:
         """The model's columns of `data`, and all that it can say of each row, by name.
 
@@ -148,7 +152,7 @@ class Estimator(BaseEstimator):
 
 def _make(result: Result, data: Dataset) -> RowFunction:
     with one_blas_thread():
-        return result(data.schema._replace(dtype=float_type(data.dtype)))
+        return result(data.schema._replace(dtype=float_type(data.dtype), column_dtypes=None))
 
 
 class _WithSetOutput(TransformerMixin, Estimator):

@@ -78,16 +78,32 @@ def lane_count(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
+def _read(builder: Any, address: Any, element: Any, count: int) -> Any:
+    pointer = builder.bitcast(address, ir.VectorType(element, count).as_pointer())
+    return builder.load(pointer, align=1)
+
+
+def _write(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+
+def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    wanted = context.get_value_type(signature.return_type)
+    stored = context.get_value_type(signature.args[0].dtype)
+    vector = _read(builder, _address(context, builder, signature, arguments), stored, wanted.count)
+    return vector if stored == wanted.element else builder.fpext(vector, wanted)
+
+
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
     """The lanes that start at a flat position."""
+    return Lanes(array.dtype)(array, types.intp), _emit_load
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+@intrinsic
+def load_float64(_: Any, array: Any, position: Any) -> Any:
+    """Lanes of float64 from a flat position of an array of either float type."""
+    return Lanes(types.float64)(array, types.intp), _emit_load
 
 
 @intrinsic
@@ -95,9 +111,7 @@ def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     """Write the lanes from a flat position on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        vector = arguments[2]
-        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+        _write(builder, _address(context, builder, signature, arguments), arguments[2])
 
     return types.void(array, types.intp, Lanes(array.dtype)), emit
 
@@ -129,17 +143,26 @@ def splat(_: Any, like: Any, value: Any) -> Any:
     return Lanes(like.dtype)(like, like.dtype), emit
 
 
+def _lane_by_lane(operation: str, lanes: Lanes, n_arguments: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        name = f"llvm.{operation}.v{lanes.count}f{lanes.dtype.bitwidth}"
+        prototype = ir.FunctionType(vector, [vector] * n_arguments)
+        return builder.call(get_or_insert_function(builder.module, prototype, name), arguments)
+
+    return lanes(*[lanes] * n_arguments), emit
+
+
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, in one instruction where the processor has it."""
+    return _lane_by_lane("fmuladd", a, 3)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0].type
-        name = f"llvm.fmuladd.v{a.count}f{a.dtype.bitwidth}"
-        prototype = ir.FunctionType(vector, [vector] * 3)
-        return builder.call(get_or_insert_function(builder.module, prototype, name), arguments)
 
-    return a(a, a, a), emit
+@intrinsic
+def sqrt(_: Any, lanes: Any) -> Any:
+    """The square root of each lane."""
+    return _lane_by_lane("sqrt", lanes, 1)
 
 
 @intrinsic
@@ -165,6 +188,41 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), emit
+
+
+SQUARE = 8
+"""The side of the squares that `transpose_square` moves."""
+
+
+@intrinsic
+def transpose_square(
+    _: Any, source: Any, starts: Any, target: Any, position: Any, step: Any
+) -> Any:
+    """Write element `j` of the run at `starts[i]` to `target[position + j * step + i]`.
+
+    `starts` is a tuple of `SQUARE` flat positions in `source`, and each run is `SQUARE` long.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        origin = context.make_array(source)(context, builder, arguments[0]).data
+        goal = context.make_array(target)(context, builder, arguments[2]).data
+        element = context.get_value_type(source.dtype)
+        addresses = [
+            builder.gep(origin, [builder.extract_value(arguments[1], i)]) for i in range(SQUARE)
+        ]
+        runs = [_read(builder, address, element, SQUARE) for address in addresses]
+        for size in (1, 2, 4):  # Swap the off-diagonal quarters of ever larger squares.
+            low = [j + SQUARE - size if j & size else j for j in range(SQUARE)]
+            for i in (i for i in range(SQUARE) if not i & size):
+                pair = runs[i], runs[i + size]
+                runs[i] = _shuffle(builder, *pair, low)
+                runs[i + size] = _shuffle(builder, *pair, [j + size for j in low])
+        address = builder.gep(goal, [arguments[3]])
+        for run in runs:
+            _write(builder, address, run)
+            address = builder.gep(address, [arguments[4]])
+
+    return types.void(source, starts, target, types.intp, types.intp), emit
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:

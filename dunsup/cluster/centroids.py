@@ -1,0 +1,176 @@
+"""What the k-means estimators share: a model that is a set of centres."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from dunsup.cluster.assignment import Assignment, Costs
+from dunsup.engine import Block, Dataset, Schema, require_memory
+from dunsup.engine.inputs import is_lazy, weighted
+from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
+from dunsup.estimator.base import Result
+from dunsup.estimator.results import single
+from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, read_only, require_finite
+from dunsup.numerics.distances import all_squares, paired_squares
+from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.nearest import Centres, nearest_labels
+from dunsup.preprocessing.normalizer import normalized
+
+# The centres as they were, are and will be, their means, and their layouts for the search.
+_COPIES_OF_CENTRES = 8
+
+
+class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
+    """Assigns each row to the nearest of `cluster_centers_`."""
+
+    n_clusters: int
+    metric: str
+    init: Any
+    n_init: Any
+    cluster_centers_: Matrix
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of `X`, in one pass."""
+        rows = self._comparable(weighted(self._matched(X), sample_weight)).floats()
+        centres = Centres.of(self.cluster_centers_, rows.dtype, sparse=rows.schema.sparse)
+        return -self._cost_of(rows.sum(_inertia, centres))
+
+    @property
+    def _spherical(self) -> bool:
+        return self.metric == "cosine"
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _n_starts(self, if_random: int) -> int:
+        if isinstance(self.init, str) or callable(self.init):
+            plain = self.init == "random" or callable(self.init)
+            return (if_random if plain else 1) if self.n_init == "auto" else self.n_init
+        return 1
+
+    def _comparable(self, data: Dataset) -> Dataset:
+        """Rows whose Euclidean distances order the centres as the metric does."""
+        if not self._spherical:
+            return data
+        return data.floats().map(_directions, data.floats().schema)
+
+    def _cost_of(self, squares: float) -> float:
+        return squares / 2 if self._spherical else squares
+
+    def _check_size(self, data: Dataset) -> None:
+        """Refuse what is known not to work before a row is read."""
+        work = f"A model of {self.n_clusters:,} centres of {data.n_features:,} columns"
+        require_memory(
+            _COPIES_OF_CENTRES * 8 * self.n_clusters * data.n_features,
+            work,
+            "Ask for fewer clusters or reduce the columns with --pca",
+        )
+        if data.layout.lengths is not None and 0 < data.n_rows < self.n_clusters:
+            raise ValueError(
+                f"There are more clusters than rows: n_samples={data.n_rows} should be >= "
+                f"n_clusters={self.n_clusters}."
+            )
+
+    def _moments(self, rows: Dataset) -> Moments:
+        """The first pass, which also checks the rows."""
+        moments = rows.sum(_moments)
+        self._check_size(rows)
+        if self._spherical and moments.weight == 0:
+            raise ValueError("Every row is zero or has no weight, so none has a direction.")
+        require_weight(moments.weight)
+        return moments
+
+    def _costs(self, rows: Assignment, centres: Matrix, X: Any) -> Costs:
+        """The costs of the centres as they will be stored, with labels if `X` is in memory."""
+        return rows.costs(centres.astype(rows.data.dtype), keep_labels=not is_lazy(X))
+
+    def _describe(self, costs: Costs, X: Any) -> None:
+        """Set the attributes that describe the training rows."""
+        self.inertia_, self.cluster_sizes_ = self._cost_of(costs.inertia), costs.sizes
+        self.labels_ = self.predict(X) if is_lazy(X) else np.concatenate(costs.labels)
+
+    def _warn_of_empty_clusters(self) -> None:
+        if (n_found := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
+            warnings.warn(
+                f"Only {n_found} distinct clusters were found, and n_clusters is "
+                f"{self.n_clusters}. The rows may have no more distinct values than that.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _results(self) -> dict[str, Result]:
+        return {"label": self._label, "distance": self._distance}
+
+    def _label(self, schema: Schema) -> RowFunction:
+        return RowFunction(self._geometry(schema).labels, single("label", np.int32))
+
+    def _distance(self, schema: Schema) -> RowFunction:
+        return RowFunction(self._geometry(schema).least_distances, single("distance", schema.dtype))
+
+    def _transformation(self, schema: Schema) -> RowFunction:
+        columns = numbered("distance", len(self.cluster_centers_), schema.dtype)
+        return RowFunction(self._geometry(schema).distances, columns)
+
+    def _geometry(self, schema: Schema) -> _Geometry:
+        return _Geometry(
+            Centres.of(self.cluster_centers_, schema.dtype, sparse=schema.sparse), self._spherical
+        )
+
+
+class _Geometry(NamedTuple):
+    """Distances from rows to centres: Euclidean, or 1 - cosine, which is 1 for a row of zeros."""
+
+    centres: Centres
+    spherical: bool
+
+    def labels(self, values: Rows) -> Vector:
+        return nearest_labels(self._comparable(values), self.centres)
+
+    def least_distances(self, values: Rows) -> Vector:
+        values = self._comparable(values)
+        squares = paired_squares(values, self.centres.points, nearest_labels(values, self.centres))
+        return self._from_squares(squares, values).astype(values.dtype)
+
+    def distances(self, values: Rows) -> Matrix:
+        values = self._comparable(values)
+        return self._from_squares(all_squares(values, self.centres.points), values)
+
+    def _comparable(self, values: Rows) -> Rows:
+        return canonical(normalized(values)) if self.spherical else values
+
+    def _from_squares(self, squares: Matrix, values: Rows) -> Matrix:
+        if not self.spherical:
+            return np.sqrt(squares, out=squares)
+        squares /= 2
+        squares[_is_zero(values)] = 1
+        return squares
+
+
+def _is_zero(values: Rows) -> Vector:
+    return (
+        ~values.any(axis=1) if isinstance(values, np.ndarray) else values.count_nonzero(axis=1) == 0
+    )
+
+
+def _directions(block: Block) -> Block:
+    """Rows of unit length. A row of zeros has no direction, and gets no weight."""
+    require_finite(block.values)
+    is_zero = _is_zero(block.values)
+    weights = read_only(block.weights_or_ones() * ~is_zero) if is_zero.any() else block.weights
+    return block._replace(values=normalized(block.values), weights=weights)
+
+
+def _moments(block: Block) -> Moments:
+    return moments_of(block.values, block.weights)
+
+
+def _inertia(block: Block, centres: Centres) -> float:
+    require_finite(block.values)
+    squares = paired_squares(block.values, centres.points, nearest_labels(block.values, centres))
+    return float(squares @ block.weights_or_ones())

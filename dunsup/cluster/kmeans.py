@@ -1,0 +1,115 @@
+"""The k-means estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.centroids import CentroidModel
+from dunsup.cluster.lloyd import lloyd
+from dunsup.cluster.seeding import Seeding
+from dunsup.engine import Dataset
+from dunsup.engine.loop import best_of
+from dunsup.estimator.parameters import Count, NonNegative, Seed
+from dunsup.numerics.arrays import Matrix
+from dunsup.numerics.streams import branch
+
+
+class _Run(NamedTuple):
+    loss: float
+    centres: Matrix
+    n_iter: int
+
+
+class KMeans(CentroidModel):
+    """Divide rows into clusters around centres, by k-means.
+
+    Exact: each iteration is one of Lloyd's algorithm on all rows, in one pass. Seeding takes about
+    five more passes. The input is decoded once, and memory grows with clusters x columns.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters.
+    init : str, array of shape (n_clusters, n_features) or callable
+        How to start. "k-means||" seeds on a sample that favours badly served rows, then moves
+        useless centres to the worst clusters. "k-means++" stops before the moves, and "random"
+        takes rows at random. A function is called as `init(sample, n_clusters, random_state)`.
+    n_init : int or "auto"
+        The number of starts, of which the best is kept. "auto" is 10 for "random" and else 1.
+    max_iter : int
+        The most iterations of a start.
+    tol : float
+        Stop when the centres' squared shifts add up to this share of the mean variance.
+    metric : str
+        "euclidean", or "cosine", which has unit centres and 1 - cosine as the cost.
+    random_state : int, optional
+        The seed.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    cluster_sizes_ : array of shape (n_clusters,)
+        The weight of each cluster's rows.
+    labels_ : shape (n_rows,)
+        Each training row's cluster. Lazy, and not saved, if the input was lazy.
+    inertia_ : float
+        The weighted sum of the rows' costs: squared distances, or 1 - cosine.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import dunsup as du
+    >>> model = du.KMeans(2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> sorted(model.cluster_centers_.ravel().tolist()), model.inertia_
+    ([0.5, 10.5], 1.0)
+    """
+
+    method = "kmeans"
+
+    def __init__(
+        self,
+        n_clusters: Count = 8,
+        *,
+        init: Literal["k-means||", "k-means++", "random"] | np.ndarray | Callable = "k-means||",
+        n_init: Count | Literal["auto"] = "auto",
+        max_iter: Count = 300,
+        tol: NonNegative = 1e-4,
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.random_state = random_state
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        self._check_size(data)
+        seeding = Seeding(self.init, self.n_clusters, self._spherical)
+        with self._iterating(self._comparable(data)) as (data, seed):
+            moments = self._moments(data)
+            rows = Assignment(data, self.n_clusters)
+            n_starts = self._n_starts(if_random=10)
+
+            def run(index: int) -> _Run:
+                (clusters, n_iter, _) = lloyd(
+                    rows,
+                    lambda: seeding.centres(data, moments, branch(seed, "start", index)),
+                    spherical=self._spherical,
+                    max_iter=self.max_iter,
+                    tolerance=self.tol * moments.variance.mean(),
+                )
+                inertia = rows.costs(clusters.centres).inertia if n_starts > 1 else 0.0
+                return _Run(inertia, clusters.centres, n_iter)
+
+            best = best_of(n_starts, _Run, run)
+            costs = self._costs(rows, best.centres, X)
+        self.cluster_centers_, self.n_iter_ = best.centres.astype(data.dtype), best.n_iter
+        self._describe(costs, X)
+        self._warn_of_empty_clusters()

@@ -1,0 +1,100 @@
+"""Lloyd's algorithm: assign each row to its nearest centre, and move each centre to its mean."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.tallies import Tally
+from dunsup.engine import Outcome, iterate
+from dunsup.numerics.arrays import Matrix, Vector
+
+# A mean that has lost all but this share of its weight has lost digits too, and is summed anew.
+_LEAST_SHARE_LEFT = 1e-5
+_ROUNDING = 64 * np.finfo(np.float64).eps
+
+
+class Clusters(NamedTuple):
+    """The state between two iterations."""
+
+    centres: Matrix
+    means: Matrix
+    """The clusters' means, which are the centres unless those have unit length."""
+    weights: Vector
+    peak_weights: Vector
+    """The most that each cluster has weighed since it was summed anew."""
+    assigned_to: Matrix | None
+    """The centres whose nearest rows the means are of, or None if there are no such."""
+    settled: bool
+    """Whether no row moved."""
+
+    @classmethod
+    def at(cls, centres: Matrix) -> Clusters:
+        nothing = np.zeros(len(centres))
+        return cls(centres, centres, nothing, nothing, None, settled=False)
+
+
+def lloyd(
+    rows: Assignment,
+    start: Callable[[], Matrix],
+    *,
+    spherical: bool,
+    max_iter: int,
+    tolerance: float,
+) -> Outcome[Clusters]:
+    """Iterate until no row moves, or the centres' squared shifts add up to `tolerance` at most.
+
+    One pass an iteration, which sums only the rows that changed their cluster.
+    """
+
+    def step(old: Clusters) -> Clusters:
+        moved = rows.tally(old.centres, old.means, since=old.assigned_to)
+        if old.assigned_to is None:
+            return _updated(rows, old, moved, moved.weights, moved.weights, spherical)
+        weights = old.weights + moved.weights
+        if (weights < _LEAST_SHARE_LEFT * old.peak_weights).any():
+            return step(old._replace(assigned_to=None))
+        return _updated(rows, old, moved, weights, np.maximum(weights, old.peak_weights), spherical)
+
+    def converged(old: Clusters, new: Clusters) -> bool:
+        return new.settled or np.square(new.centres - old.centres).sum() <= tolerance
+
+    return iterate(
+        "k-means", Clusters, lambda: Clusters.at(start()), step, max_iter=max_iter, until=converged
+    )
+
+
+def centres_of(means: Matrix, old_centres: Matrix, *, spherical: bool) -> Matrix:
+    """The means, or their directions. A mean of zero has none, and leaves its centre in place."""
+    if not spherical:
+        return means
+    lengths = np.linalg.norm(means, axis=1, keepdims=True)
+    return np.divide(means, lengths, out=old_centres.copy(), where=lengths > 0)
+
+
+def _updated(
+    rows: Assignment, old: Clusters, moved: Tally, weights: Vector, peaks: Vector, spherical: bool
+) -> Clusters:
+    means = old.means + moved.pull(old.means) / np.where(weights > 0, weights, np.inf)[:, None]
+    relocated = not weights.all() and _relocate(rows, old.centres, means, weights.copy())
+    centres = centres_of(means, old.centres, spherical=spherical)
+    return Clusters(
+        centres, means, weights, peaks, None if relocated else old.centres, moved.n_moved == 0
+    )
+
+
+def _relocate(rows: Assignment, centres: Matrix, means: Matrix, weights: Vector) -> bool:
+    """Give the empty clusters the rows farthest from their centres, and say whether any got one."""
+    empty = np.flatnonzero(weights == 0)
+    far = rows.farthest(centres, len(empty))
+    relocated = False
+    for cluster, square, row, weight, donor in zip(empty, *far[1:], strict=False):
+        # A row that only rounding sets apart from its centre would be handed back and forth.
+        if square > np.square(_ROUNDING * centres[donor]).sum() and weights[donor] > weight:
+            weights[donor] -= weight
+            means[donor] += (means[donor] - row) * (weight / weights[donor])
+            means[cluster], relocated = row, True
+    return relocated

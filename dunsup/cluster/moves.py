@@ -1,0 +1,137 @@
+"""Getting out of k-means' local optima, by moving centres from where they are not needed.
+
+Lloyd's algorithm cannot take a centre past a gap. A move merges two clusters that differ little,
+and uses the freed centre to split one that is really two.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.lloyd import centres_of, lloyd
+from dunsup.cluster.tallies import tally
+from dunsup.engine import Block
+from dunsup.engine.inputs import as_dataset, weighted
+from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
+from dunsup.numerics.distances import all_squares, paired_squares
+
+_MOST_ROUNDS = 30
+_MOST_FAILURES = 2
+# A trial need only show whether it is better, so it is cut short.
+_TRIAL_ITERATIONS = 10
+_SPLIT_ITERATIONS = 3
+# A round that lowers the inertia by less than this share of a mean cluster's has failed.
+_LEAST_GAIN = 0.02
+# A move is tried if the merge costs less than this many times what the split gains: both
+# estimates ignore the neighbours, which can only help.
+_OPTIMISM = 4.0
+
+
+class _Fit(NamedTuple):
+    centres: Matrix
+    inertia: float
+    sizes: Vector
+    labels: Vector
+
+
+def refine(
+    sample: Block,
+    centres: Matrix,
+    random: np.random.Generator,
+    *,
+    spherical: bool,
+    tolerance: float,
+) -> Matrix:
+    """Run Lloyd's algorithm on a sample, and move centres for as long as that helps."""
+    rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
+
+    def settle(start: Matrix) -> _Fit:
+        start = centres_of(start, centres, spherical=spherical)
+        outcome = lloyd(
+            rows,
+            lambda: start,
+            spherical=spherical,
+            max_iter=_TRIAL_ITERATIONS,
+            tolerance=tolerance,
+        )
+        inertia, sizes, labels = rows.costs(outcome.state.centres, keep_labels=True)
+        return _Fit(outcome.state.centres, inertia, sizes, np.concatenate(labels))
+
+    best, failures = settle(centres), 0
+    for _ in range(_MOST_ROUNDS):
+        if failures == _MOST_FAILURES or (moved := _moved(sample, best, failures, random)) is None:
+            break
+        trial = settle(moved)
+        helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / len(centres))
+        failures = 0 if helped else failures + 1
+        best = min(best, trial, key=lambda fit: fit.inertia)
+    return best.centres
+
+
+def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator) -> Matrix | None:
+    """The centres after all moves that are sure to help, or else after the most promising one."""
+    if len(fit.centres) < 3:
+        return None
+    halves, gains = _splits(sample, fit, random)
+    partners, losses = _merges(fit.centres, fit.sizes)
+    centres, free, n_moves = fit.centres.copy(), np.ones(len(gains), bool), 0
+    by_gain = np.argsort(-gains, kind="stable")
+    for spare in np.argsort(losses, kind="stable"):
+        pair = [spare, partners[spare]]
+        if not free[pair].all():
+            continue
+        free[pair] = False
+        split = next((cluster for cluster in by_gain if free[cluster]), None)
+        if split is None or losses[spare] >= gains[split] * (1 if n_moves else _OPTIMISM):
+            break
+        if losses[spare] >= gains[split] and n_failed:
+            n_failed -= 1  # This one has been tried.
+            continue
+        centres[pair[1]] = np.average(centres[pair], 0, fit.sizes[pair] + np.finfo(float).tiny)
+        centres[[split, spare]], free[split] = halves[split], False
+        n_moves += 1
+    return centres if n_moves else None
+
+
+def _splits(sample: Block, fit: _Fit, random: np.random.Generator) -> tuple[np.ndarray, Vector]:
+    """Two centres for each cluster, by 2-means within it, and the inertia that they would save."""
+    values, labels, (n_clusters, n_columns) = sample.values, fit.labels, fit.centres.shape
+    masses = paired_squares(values, fit.centres, labels) * sample.weights_or_ones()
+    # Each cluster draws a row in proportion to its mass: the last of its rows in this order.
+    order = np.argsort(masses / random.exponential(size=len(masses)), kind="stable")
+    drawn = np.zeros(n_clusters, np.intp)
+    np.maximum.at(drawn, labels[order], np.arange(len(order)))
+    reach = dense(values[order[drawn]]) - fit.centres
+    halves = np.stack([fit.centres - reach / 2, fit.centres + reach / 2], axis=1).reshape(
+        -1, n_columns
+    )
+    for _ in range(_SPLIT_ITERATIONS):
+        to_first, to_second = (paired_squares(values, halves, 2 * labels + i) for i in (0, 1))
+        joined = tally(sample, 2 * labels + (to_second < to_first), halves)
+        halves = (
+            halves
+            + joined.pull(halves) / np.where(joined.weights > 0, joined.weights, np.inf)[:, None]
+        )
+    squares = np.square(halves[::2] - halves[1::2]).sum(axis=1)
+    gains = _ward(joined.weights[::2], joined.weights[1::2], squares)
+    return halves.reshape(n_clusters, 2, n_columns), gains
+
+
+def _merges(centres: Matrix, sizes: Vector) -> tuple[Vector, Vector]:
+    """For each cluster, the one that it costs least to merge with, and that cost."""
+    partners, losses = np.empty(len(centres), np.intp), np.empty(len(centres))
+    points = read_only(centres)
+    for first in range(0, len(centres), 256):
+        some = np.arange(first, min(first + 256, len(centres)))
+        costs = _ward(sizes[:, None], sizes[some], all_squares(points, centres[some]))
+        costs[some, some - first] = np.inf
+        partners[some], losses[some] = costs.argmin(axis=0), costs.min(axis=0)
+    return partners, losses
+
+
+def _ward(weights: Vector, others: Vector, squares: Vector) -> Vector:
+    """The inertia that merging two clusters adds, given their weights and squared distance."""
+    return weights * (others / np.maximum(weights + others, np.finfo(float).tiny)) * squares

@@ -1,0 +1,1 @@
+"""Drawing rows, and choosing a few that are well spread."""
