@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dunsup.datasets.tiles import drawn, float_dtype
+from dunsup.datasets.tiles import FloatType, drawn, float_dtype
 from dunsup.engine import Schema
 from dunsup.estimator.parameters import Count, NonNegative, Seed, check_parameters, draw_seed
 from dunsup.estimator.results import single
@@ -23,7 +23,7 @@ def make_blobs(
     center_std: NonNegative | None = None,
     random_state: Seed = None,
     return_centers: bool = False,
-    dtype: object = "float64",
+    dtype: FloatType = "float64",
 ) -> tuple[Any, ...]:
     """Lazy rows from round Gaussian clusters, and the cluster of each.
 
@@ -32,8 +32,10 @@ def make_blobs(
 
     Parameters
     ----------
-    n_samples, n_features : int
-        The number of rows and of columns.
+    n_samples : int
+        The number of rows.
+    n_features : int
+        The number of columns.
     centers : int or array of shape (n_centers, n_features)
         The number of clusters, or their centres, which then set the number of columns.
     cluster_std : float or array of shape (n_centers,)

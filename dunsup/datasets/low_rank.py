@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from dunsup.datasets.tiles import drawn, float_dtype
+from dunsup.datasets.tiles import FloatType, drawn, float_dtype
 from dunsup.engine import Dataset, Schema, require_memory
 from dunsup.engine.blas import one_blas_thread
 from dunsup.estimator.parameters import Count, Rule, Seed, check_parameters, draw_seed
@@ -20,7 +20,7 @@ def make_low_rank(
     effective_rank: Count = 10,
     tail_strength: Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)] = 0.5,
     random_state: Seed = None,
-    dtype: object = "float64",
+    dtype: FloatType = "float64",
 ) -> Dataset:
     """Lazy Gaussian rows whose variance lies mostly in a few random directions.
 
@@ -30,12 +30,14 @@ def make_low_rank(
 
     Parameters
     ----------
-    n_samples, n_features : int
-        The number of rows and of columns.
+    n_samples : int
+        The number of rows.
+    n_features : int
+        The number of columns.
     effective_rank : int
-        About how many directions are strong: r above.
+        About how many directions are strong (r).
     tail_strength : float
-        The share of the slowly fading noise: t above.
+        The share of the slowly fading noise (t).
     random_state : int, generator or None
         The seed.
     dtype : float32 or float64

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from dunsup.engine.block import RowNumbers
 from dunsup.numerics.arrays import Array
 from dunsup.numerics.streams import branch
 
+FloatType: TypeAlias = Literal["float32", "float64"] | type | np.dtype
 Draw: TypeAlias = Callable[[np.random.Generator, int], Array]
 """Draws this many rows. It is picklable."""
 

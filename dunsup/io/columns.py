@@ -88,7 +88,7 @@ def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
             layouts[file] = columns
     known = {name: None for columns in layouts.values() for name in columns}
     weights = [] if options.weights is None else [options.weights]
-    _require_in_all(layouts, [*(options.columns or ()), *(options.ids or ()), *weights])
+    require_in_all(layouts, [*(options.columns or ()), *(options.ids or ()), *weights])
     for name in set(options.exclude) - set(known):
         raise _no_column(next(iter(layouts)), [name], list(known))
 
@@ -102,7 +102,7 @@ def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
     if not features:
         found = listed(f'"{name}" ({reason})' for name, reason in reasons.items())
         raise ValueError(f"{next(iter(layouts))} has no column of numbers to use. It has {found}.")
-    _require_in_all(layouts, features, " All files must have it, or pass --exclude.")
+    require_in_all(layouts, features, " All files must have it, or pass --exclude.")
 
     ids = options.ids
     if ids is None:
@@ -142,7 +142,8 @@ def _travels(name: str, layouts: Iterable[Columns]) -> bool:
     return all(name in columns and columns[name].id_type is not None for columns in layouts)
 
 
-def _require_in_all(layouts: Mapping[str, Columns], names: Sequence[str], advice: str = "") -> None:
+def require_in_all(layouts: Mapping[str, Columns], names: Sequence[str], advice: str = "") -> None:
+    """Raise if one of the files, which go by their names, lacks one of these columns."""
     for file, columns in layouts.items():
         if missing := [name for name in names if name not in columns]:
             raise _no_column(file, missing, list(columns), advice)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 
 from dunsup.engine import Block, Dataset
-from dunsup.engine.sources import Derived, Plan
 from dunsup.io import places
 from dunsup.io.formats import by_suffix
 from dunsup.io.frames import rows_of
@@ -80,26 +78,6 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Path], None]:
     return write_to
 
 
-@dataclass(eq=False)
-class _Reworked(Derived):
-    """The blocks of another source, each passed through a function."""
-
-    rework: Callable[[Block], Block]
-
-    def plan(self, *, use_cache: bool) -> Plan:
-        plan = self.inner.plan(use_cache=use_cache)
-        parts = [
-            part._replace(load=partial(_rework, self.rework, load))
-            for part, load in zip(plan.parts, plan.loaders(), strict=True)
-        ]
-        return plan._replace(parts=parts)
-
-
-def _rework(rework: Callable[[Block], Block], load: Callable[..., Block], *needs: Any) -> Block:
-    block = load(*needs)
-    return rework(block) if block.n_rows else block
-
-
 def _ready(data: Dataset) -> Dataset:
     """The rows as formats take them: dense, with final ids whose names no value's column has."""
     if data.n_features == 0:
@@ -109,7 +87,7 @@ def _ready(data: Dataset) -> Dataset:
     if data.schema.ids is None:
         return data
     if settle := places.settler(data):
-        data = Dataset(_Reworked(data.source, settle), data.schema)
+        data = data.map(settle, data.schema)
     taken, fields = set(value_names(data.schema)), []
     for field in data.schema.ids:
         name = field.name
@@ -118,7 +96,9 @@ def _ready(data: Dataset) -> Dataset:
         taken.add(name)
         fields.append(field.with_name(name))
     ids = pa.schema(fields)
-    return Dataset(_Reworked(data.source, partial(_renamed, ids)), data.schema._replace(ids=ids))
+    return Dataset(
+        data.map(partial(_renamed, ids), data.schema).source, data.schema._replace(ids=ids)
+    )
 
 
 def _dense(block: Block) -> Rows:

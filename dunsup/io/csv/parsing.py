@@ -101,7 +101,9 @@ def _parse(
         pyarrow.csv.ReadOptions(
             column_names=layout.names, use_threads=False, block_size=min(batch_bytes, 2**30)
         ),
-        pyarrow.csv.ParseOptions(lines.ranges.dialect.separator, newlines_in_values=b'"' in text),
+        pyarrow.csv.ParseOptions(
+            delimiter=lines.ranges.dialect.separator, newlines_in_values=b'"' in text
+        ),
         pyarrow.csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
