@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dunsup.cluster.bounds import Move, Relabelled, follow
-from dunsup.cluster.tallies import Tally, tally
+from dunsup.cluster.tallies import Tally, sizes_and_inertia, tally
 from dunsup.engine import Block, Dataset, Hints, room_for_hints
 from dunsup.numerics.arrays import Matrix, Vector, dense
 from dunsup.numerics.distances import paired_squares
@@ -83,7 +83,11 @@ class Assignment:
         self._hinted = points
         return self.data.sum(
             kernel,
-            _Step(Move.between(before, centres), since, self._n_bounds),
+            _Step(
+                Move.between(before, centres, bound_for_each=self._n_bounds > 0),
+                since,
+                self._n_bounds,
+            ),
             *args,
             hints=self._hints,
             scratch=self._scratch,
@@ -130,9 +134,8 @@ def _measured(
 def _costs(
     block: Block, labels: Vector, squares: Vector, n_clusters: int, keep_labels: bool
 ) -> Costs:
-    inertia = squares.sum() if block.weights is None else (squares * block.weights).sum()
-    sizes = np.bincount(labels, block.weights, n_clusters).astype(np.float64)
-    return Costs(float(inertia), sizes, [labels.copy()] if keep_labels else [])
+    sizes, inertia = sizes_and_inertia(block, labels, squares, n_clusters)
+    return Costs(inertia, sizes, [labels.copy()] if keep_labels else [])
 
 
 def _farthest(block: Block, labels: Vector, squares: Vector, count: int) -> Farthest:

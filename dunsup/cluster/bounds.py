@@ -13,9 +13,8 @@ import numpy as np
 
 from dunsup.numerics.arrays import Matrix, Rows, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
-from dunsup.numerics.distances import dense_square
 from dunsup.numerics.nearest import Centres, Nearest, search
-from dunsup.numerics.simd import fma, lane_count, load, splat, store, total, where_less
+from dunsup.numerics.simd import fma, lane_count, load, prefetch, splat, store, total, where_less
 
 # One distance on its own costs about as much as this many in a full search.
 _LONE_DISTANCE_COST = 8
@@ -28,11 +27,23 @@ class Move(NamedTuple):
 
     centres: Centres
     drifts: Vector
+    rounded: Matrix
+    """The centres in the rows' type, if the rows keep a bound for each."""
+    rounding: float
+    """How far that has moved any of them."""
 
     @classmethod
-    def between(cls, before: Matrix, centres: Centres) -> Move:
-        gaps = centres.points - before
-        return cls(centres, read_only(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) * _OUTWARD))
+    def between(cls, before: Matrix, centres: Centres, *, bound_for_each: bool) -> Move:
+        drifts = _distances(centres.points, before)
+        if not bound_for_each:
+            return cls(centres, drifts, np.empty((0, 0)), 0.0)
+        rounded = read_only(centres.points.astype(centres.origin.dtype))
+        return cls(centres, drifts, rounded, float(_distances(centres.points, rounded).max()))
+
+
+def _distances(points: Matrix, others: Matrix) -> Vector:
+    gaps = points - others
+    return read_only(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) * _OUTWARD)
 
 
 class Relabelled(NamedTuple):
@@ -45,7 +56,8 @@ class Relabelled(NamedTuple):
 def follow(values: Rows, found: Nearest, move: Move) -> Relabelled:
     """Change `found` in place, from the result before the move to the result after it."""
     if len(found.lower):
-        rows, old_labels, doubtful = _follow_each(values, move.centres.points, move.drifts, *found)
+        rows, old_labels = _loosen_bounds(move.drifts, *found)
+        doubtful = _measure_rivals(values, rows, move.rounded, move.rounding, *found)
     else:
         rows, old_labels = _shrink_margins(move.drifts, found.labels, found.bounds)
         doubtful = rows
@@ -63,19 +75,14 @@ def _inward(like: Vector) -> float:
 def _shrink_margins(drifts: Vector, labels: Vector, margins: Vector) -> tuple[Vector, Vector]:
     """Take the drifts off the margins, and return the rows that have none left."""
     losses = _margin_losses(drifts, margins)
-    rows, count, inward = (
-        np.empty(len(labels), np.int32),
-        np.uint64(0),
-        margins.dtype.type(_inward(margins)),
-    )
+    rows, old_labels, count = np.empty_like(labels), np.empty_like(labels), np.uint64(0)
+    inward = margins.dtype.type(_inward(margins))
     for row in range(len(labels)):
-        margins[row] = margins[row] * inward - losses[np.uint32(labels[row])]
-        rows[count] = row
-        count += np.uint64(not margins[row] > 0)  # A branch here would often be mispredicted.
-    old_labels = np.empty(count, np.int32)
-    for i in range(count):
-        old_labels[i] = labels[np.uint32(rows[i])]
-    return rows[:count], old_labels
+        label = labels[row]
+        margins[row] = margin = margins[row] * inward - losses[np.uint32(label)]
+        rows[count], old_labels[count] = row, label
+        count += np.uint64(not margin > 0)  # A branch here would often be mispredicted.
+    return rows[:count], old_labels[:count]
 
 
 @kernel
@@ -91,52 +98,85 @@ def _margin_losses(drifts: Vector, like: Vector) -> Vector:
 
 
 @kernel
-def _follow_each(
-    values: Matrix, points: Matrix, drifts: Vector, labels: Vector, uppers: Vector, lower: Matrix
-) -> tuple[Vector, Vector, Vector]:
-    """Return the rows in doubt, their old labels, and those of them that need a full search."""
-    lanes, width, inward = lane_count(lower), lower.shape[1], _inward(lower)
-    losses = np.zeros(width, lower.dtype)
+def _loosen_bounds(
+    drifts: Vector, labels: Vector, uppers: Vector, lower: Matrix
+) -> tuple[Vector, Vector]:
+    """Widen the bounds by the drifts, and return the rows whose centre now has a rival."""
+    width, inward = lower.shape[1], _inward(lower)
+    changes = np.zeros(width, lower.dtype)
     for centre, drift in enumerate(drifts):
-        losses[centre] = drift / inward
-    rows, old_labels, hard = np.empty_like(labels), np.empty_like(labels), np.empty_like(labels)
-    n_rows = n_hard = 0
-    for row in range(len(labels)):
-        label = labels[row]
-        upper = (uppers[row] + drifts[label]) / inward
+        changes[centre] = -drift / inward
+    rows, old_labels, count = np.empty_like(labels), np.empty_like(labels), 0
+    for row, label in enumerate(labels):
+        uppers[row] = (uppers[row] + drifts[label]) / inward
         lower[row, label] = np.inf
-        rivals = zero = splat(lower, 0)
-        for j in range(0, width, lanes):
-            bounds = fma(load(lower, row * width + j), splat(lower, inward), zero - load(losses, j))
+        for j in range(0, width, lane_count(lower)):
+            bounds = fma(load(lower, row * width + j), splat(lower, inward), load(changes, j))
             store(lower, row * width + j, bounds)
-            rivals = rivals + where_less(splat(lower, upper), bounds, zero, splat(lower, 1))
-        n_rivals = total(rivals)
-        if n_rivals > 0:
-            rows[n_rows], old_labels[n_rows] = row, label
-            n_rows += 1
-            upper = _settle(values, row, points, labels, lower[row])
-            if upper < 0:
-                hard[n_hard] = row
-                n_hard += 1
-        uppers[row] = upper
-    return rows[:n_rows], old_labels[:n_rows], hard[:n_hard]
+        rows[count], old_labels[count] = row, label
+        count += _count_rivals(lower, row, uppers[row]) > 0
+    return rows[:count], old_labels[:count]
 
 
 @inlined
-def _settle(values: Matrix, row: int, points: Matrix, labels: Vector, lower: Vector) -> float:
-    """Measure the row's rivals, and return its upper bound, or -1 if they are too many."""
-    inward = _inward(lower) / _OUTWARD
-    least = dense_square(values, row, points, labels[row])
-    upper, n_rivals = np.sqrt(least) / inward, 0
-    for centre in range(len(points)):
-        n_rivals += not upper < lower[centre]
-    if n_rivals * _LONE_DISTANCE_COST > len(points) + _LONE_DISTANCE_COST:
-        return -1.0
-    for centre in range(len(points) if n_rivals else 0):
-        if not upper < lower[centre]:
-            square = dense_square(values, row, points, centre)
-            lower[centre] = np.sqrt(square) * inward
-            if square < least or (square == least and centre < labels[row]):
-                lower[labels[row]] = np.sqrt(least) * inward
-                labels[row], least, upper = centre, square, np.sqrt(square) / inward
-    return upper
+def _count_rivals(lower: Matrix, row: int, upper: float) -> float:
+    counts = zero = splat(lower, 0)
+    for j in range(0, lower.shape[1], lane_count(lower)):
+        bounds = load(lower, row * lower.shape[1] + j)
+        counts = counts + where_less(splat(lower, upper), bounds, zero, splat(lower, 1))
+    return total(counts)
+
+
+@kernel
+def _measure_rivals(
+    values: Matrix,
+    rows: Vector,
+    points: Matrix,
+    rounding: float,
+    labels: Vector,
+    uppers: Vector,
+    lower: Matrix,
+) -> Vector:
+    """Settle the rows that have few rivals and a clear winner, and return the others."""
+    unsettled, count, rivals = np.empty_like(rows), 0, np.empty(len(points), np.int32)
+    for i, row in enumerate(rows):
+        upcoming, label = rows[min(i + 1, len(rows) - 1)], labels[row]
+        lower[row, label], upper = _distance_range(values, row, points, label, rounding, upcoming)
+        n_rivals = 0
+        for centre in range(len(points)):
+            rivals[np.uint32(n_rivals)] = centre
+            n_rivals += not upper < lower[row, centre]
+        if n_rivals <= 2 + len(points) // _LONE_DISTANCE_COST:
+            for centre in rivals[:n_rivals]:
+                if centre != labels[row] and not upper < lower[row, centre]:
+                    lower[row, centre], high = _distance_range(
+                        values, row, points, centre, rounding, upcoming
+                    )
+                    if high < upper:
+                        label, upper = centre, high
+        labels[row], uppers[row] = label, upper
+        unsettled[count] = row
+        count += _count_rivals(lower, row, upper) != 1
+    return unsettled[:count]
+
+
+@inlined
+def _distance_range(
+    values: Matrix, row: int, points: Matrix, point: int, rounding: float, upcoming: int
+) -> tuple[float, float]:
+    """Bounds on a row's distance to a rounded point. Meanwhile the upcoming row is fetched."""
+    n_columns, lanes, limits = values.shape[1], lane_count(values), np.finfo(values.dtype)
+    whole, sums = n_columns - n_columns % lanes, splat(values, 0)
+    for j in range(0, whole, lanes):
+        for line in range(0, lanes, 64 // values.itemsize):
+            prefetch(values, upcoming * n_columns + j + line)
+        gaps = load(values, row * n_columns + j) - load(points, point * n_columns + j)
+        sums = fma(gaps, gaps, sums)
+    square = total(sums)
+    for j in range(np.uint64(whole), np.uint64(n_columns)):
+        gap = values[np.uint64(row), j] - points[np.uint64(point), j]
+        square += gap * gap
+    error = (n_columns // lanes + lanes + 16) * np.float64(limits.eps)
+    slack = rounding + np.sqrt(n_columns * np.float64(limits.tiny))
+    low = np.sqrt(min(square, limits.max)) * (1 - error) - slack * (1 + error)
+    return low, (np.sqrt(square) + slack) * (1 + error)

@@ -64,10 +64,14 @@ class Seeding(NamedTuple):
             # As in k-means||, rows that the centres serve badly are drawn more often. That finds
             # small far clusters. If they made most of the inertia they may have hidden others.
             rows = Assignment(data, self.n_clusters)
-            inertia = rows.costs(centres).inertia
+            inertia, sizes, _ = rows.costs(centres)
             if inertia == 0:
                 break
-            rates = size / 2 / moments.weight, size / 2 / inertia
+            # Half the draws go by cost, and half are shared evenly, which keeps small clusters.
+            rates = (
+                size / 2 / self.n_clusters / np.where(sizes > 0, sizes, np.inf),
+                size / 2 / inertia,
+            )
             sample = rows.sum(_draw_by_cost, centres, branch(seed, "round", round_), *rates).block()
             surprising = inertia > 2 * expected
             centres, expected = spread_rows(sample, self.n_clusters, random)
@@ -91,6 +95,6 @@ class Seeding(NamedTuple):
 
 
 def _draw_by_cost(
-    block: Block, labels: Vector, squares: Vector, seed: int, per_weight: float, per_cost: float
+    block: Block, labels: Vector, squares: Vector, seed: int, per_weight: Vector, per_cost: float
 ) -> Sample:
-    return draw(block, seed, block.weights_or_ones() * (per_weight + per_cost * squares))
+    return draw(block, seed, block.weights_or_ones() * (per_weight[labels] + per_cost * squares))

@@ -40,6 +40,27 @@ def tally(block: Block, labels: Vector, means: Matrix, changes: Relabelled | Non
     return Tally(*_dense_tally(block.values, weights, labels, read_only(means), *changes))
 
 
+def sizes_and_inertia(
+    block: Block, labels: Vector, squares: Vector, n_clusters: int
+) -> tuple[Vector, float]:
+    """Each cluster's weight, and the weighted sum of the rows' squared distances."""
+    return _sizes_and_inertia(
+        _ONES if block.weights is None else block.weights, labels, squares, n_clusters
+    )
+
+
+@kernel
+def _sizes_and_inertia(
+    weights: Vector, labels: Vector, squares: Vector, n_clusters: int
+) -> tuple[Vector, float]:
+    sizes, inertia = np.zeros(n_clusters), 0.0
+    for row in range(len(labels)):
+        weight = weights[row] if len(weights) else 1.0
+        sizes[np.uint32(labels[row])] += weight
+        inertia += weight * squares[row]
+    return sizes, inertia
+
+
 @kernel
 def _dense_tally(
     values: Matrix, weights: Vector, labels: Vector, means: Matrix, rows: Vector, old_labels: Vector

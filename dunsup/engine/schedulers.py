@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-import concurrent.futures
-import os
-import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import dask
 import distributed
 from dask.callbacks import Callback
-from dask.local import get_async, get_sync
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-from dunsup.engine import settings
+from dunsup.engine import settings, threads
 from dunsup.engine.progress import listening
 
 Graph: TypeAlias = dict[Hashable, Any]
 
 _stay_local: ContextVar[bool] = ContextVar("stay_local", default=False)
-_this_thread = threading.local()
 
 
 class Job(NamedTuple):
@@ -48,10 +42,10 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Threads:
-    """Dask's local scheduler, on one pool that all fits of the process share."""
+    """The threads of this process."""
 
     def n_threads(self) -> int:
-        if getattr(_this_thread, "in_pool", False) or _current_worker() is not None:
+        if threads.in_task() or _current_worker() is not None:
             return 1
         if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
             return 1
@@ -64,22 +58,11 @@ class Threads:
         return process_limit(settings.memory_limit())
 
     def run(self, job: Job) -> Sequence[Any]:
-        if len(job.graph) == 1:
-            (task,) = job.graph.values()
-            return [task({})]
-        callbacks = list(Callback.active)
-        if job.in_order:
-            callbacks.append((None, partial(_line_up, job.block_keys), None, None, None))
-        if advance := job.advance:
-            counted = set(job.block_keys)
-            after = lambda key, *_: advance() if key in counted else None  # noqa: E731
-            callbacks.append((None, None, None, after, None))
         n_threads = min(self.n_threads(), self.memory_limit() // job.task_bytes)
-        if n_threads <= 1:
-            return get_sync(job.graph, list(job.keys), callbacks=callbacks)
-        with _submitting(_pool(n_threads)) as submit:
-            # One task waits in the pool's queue, so that a thread need not wait for the scheduler.
-            return get_async(submit, n_threads + 1, job.graph, list(job.keys), callbacks=callbacks)
+        # Dask's own scheduler is needed for a user's graph, and for callbacks that watch tasks.
+        if job.in_order and not Callback.active:
+            return threads.run_in_order(job.graph, job.keys, job.block_keys, n_threads, job.advance)
+        return threads.run_with_dask(job.graph, job.keys, job.block_keys, n_threads, job.advance)
 
     def hold(self, job: Job) -> Sequence[Any]:
         """Run the job, and return what stands for its results in later tasks."""
@@ -138,7 +121,7 @@ Scheduler: TypeAlias = Threads | Cluster
 
 def current_scheduler() -> Scheduler:
     """The cluster if a `Client` is active, and this process's threads if not."""
-    if _stay_local.get() or getattr(_this_thread, "in_pool", False) or _current_worker():
+    if _stay_local.get() or threads.in_task() or _current_worker():
         return Threads()
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return Cluster(client) if isinstance(client, distributed.Client) else Threads()
@@ -188,41 +171,8 @@ def require_memory(nbytes: float, work: str, advice: str) -> None:
         )
 
 
-def _line_up(keys: Sequence[Hashable], graph: Graph, state: dict[str, Any]) -> None:
-    state["ready"][:] = reversed(keys)  # The scheduler takes the last first.
-
-
 def _current_worker() -> Any:
     try:
         return distributed.get_worker()
     except ValueError:
         return None
-
-
-@cache
-def _pool(n_threads: int) -> concurrent.futures.Executor:
-    def mark() -> None:
-        _this_thread.in_pool = True  # Work that a task starts must not wait for this pool.
-
-    return concurrent.futures.ThreadPoolExecutor(n_threads, "dunsup", initializer=mark)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-@contextmanager
-def _submitting(pool: concurrent.futures.Executor) -> Iterator[Callable[..., Any]]:
-    """Give `pool.submit`, and leave no task running after an error or Ctrl-C."""
-    unfinished: set[concurrent.futures.Future[Any]] = set()
-
-    def submit(*args: Any) -> concurrent.futures.Future[Any]:
-        future = pool.submit(*args)
-        unfinished.add(future)
-        future.add_done_callback(unfinished.discard)
-        return future
-
-    try:
-        yield submit
-    finally:
-        concurrent.futures.wait([future for future in unfinished.copy() if not future.cancel()])

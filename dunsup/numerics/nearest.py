@@ -57,7 +57,7 @@ class Nearest(NamedTuple):
     """With `lower`, an upper bound on the distance to the nearest centre. Without it, a margin:
     every other centre is at least this much farther."""
     lower: Matrix
-    """No rows, or a lower bound on the distance to each centre, padded to whole lanes."""
+    """No rows, or a lower bound on each centre's distance, in whole lanes. Dense rows only."""
 
     @classmethod
     def blank(cls, values: Rows, n_bounds: int = 0) -> Nearest:
@@ -75,7 +75,7 @@ def nearest_labels(values: Rows, centres: Centres) -> Vector:
 
 
 def search(values: Rows, centres: Centres, found: Nearest, rows: Vector | None = None) -> None:
-    """Write the result for all rows, or for these, into `found`. Sparse rows get no `lower`."""
+    """Write the result for all rows, or these ascending ones, into `found`."""
     if rows is None:
         rows = np.arange(values.shape[0], dtype=np.int32)
     if isinstance(values, np.ndarray):
@@ -156,7 +156,7 @@ def _score_tile(tile: Matrix, negated: Any, half_norms: Vector, scores: Matrix) 
             splat(tile, half_norms[first + np.uint64(2)]),
             splat(tile, half_norms[first + np.uint64(3)]),
         )
-        for j in range(len(tile)):
+        for j in range(negated.shape[1]):
             x = load(tile, j * lanes)
             a, b = (
                 fma(x, splat(x, negated[group, j, 0]), a),

@@ -15,7 +15,8 @@ _PREFETCH_BYTES = 256
 
 @kernel
 def new_tile(like: Matrix, n_columns: int) -> Matrix:
-    """Zeros of shape (n_columns, lanes) in the type of `like`, starting on a cache line."""
+    """Zeros in the type of `like`, on a cache line: lanes for `n_columns` or a few more."""
+    n_columns = max(n_columns, SQUARE)
     size = n_columns * lane_count(like)
     memory = np.zeros(size + LANES_BYTES, like.dtype)
     skip = (_CACHE_LINE - np.int64(memory.ctypes.data) % _CACHE_LINE) // like.itemsize
@@ -24,21 +25,22 @@ def new_tile(like: Matrix, n_columns: int) -> Matrix:
 
 @inlined
 def fill_tile(tile: Matrix, values: Matrix, rows: Vector, first: int) -> None:
-    """Put the rows `rows[first:]` in the lanes. Lanes that are left over repeat the last row."""
+    """Put the ascending `rows[first:]` in the lanes. Lanes that are left repeat the last row."""
     lanes, n_columns, last = lane_count(tile), values.shape[1], len(rows) - 1
-    for lane in range(first + lanes, min(first + 2 * lanes, len(rows))):
-        span = min(n_columns, _PREFETCH_BYTES // values.itemsize)
-        for column in range(0, span, _CACHE_LINE // values.itemsize):
-            prefetch(values, rows[lane] * n_columns + column)
-    if n_columns < SQUARE or lanes < SQUARE:
+    span = min(n_columns, _PREFETCH_BYTES // values.itemsize)
+    if span * values.itemsize >= _CACHE_LINE:
+        for lane in range(first + lanes, min(first + 2 * lanes, len(rows))):
+            for column in range(0, span, _CACHE_LINE // values.itemsize):
+                prefetch(values, rows[np.uint64(lane)] * n_columns + column)
+    # A square of narrow rows runs on into the next rows, which the last ones do not have.
+    if lanes < SQUARE or rows[min(first + lanes - 1, last)] * n_columns + SQUARE > values.size:
         for lane in range(lanes):
-            row = np.uint64(rows[min(first + lane, last)])
             for column in range(n_columns):
-                tile[column, lane] = values[row, column]
+                tile[column, lane] = values[rows[min(first + lane, last)], column]
         return
     for lane in range(0, lanes, SQUARE):
         for square in range(0, n_columns, SQUARE):
-            column = min(square, n_columns - SQUARE)  # The last square overlaps the one before.
+            column = max(0, min(square, n_columns - SQUARE))  # The last overlaps the one before.
             starts = _starts(rows, first + lane, n_columns, column)
             transpose_square(values, starts, tile, column * lanes + lane, lanes)
 
