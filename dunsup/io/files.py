@@ -55,9 +55,10 @@ class File(NamedTuple):
     @contextmanager
     def reading(self, *damage: type[Exception]) -> Iterator[None]:
         """Name the file in the system's errors, and in these, by which a decoder shows damage."""
+        caught: tuple[type[Exception], ...] = (OSError, *damage)
         try:
             yield
-        except (OSError, *damage) as error:
+        except caught as error:
             if isinstance(error, OSError) and (error.errno or not damage):
                 reason = os.strerror(error.errno) if error.errno else error
                 raise type(error)(f"Cannot read {self.name}: {reason}.") from None
@@ -105,7 +106,8 @@ def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
         is_below = not Path(typed).is_absolute() and Path(path).is_relative_to(Path.cwd())
         return str(Path(path).relative_to(Path.cwd())) if is_below else path
 
-    files, skipped = [], []
+    files: list[File] = []
+    skipped: list[File] = []
     for match in matches:
         for file in _walk(system, match, name_of):
             is_marker = file.size == 0 and _is_hidden(file.path.rpartition("/")[2])

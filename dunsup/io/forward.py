@@ -54,7 +54,8 @@ def take(
 ) -> pa.Table:
     """Table number `index` of the `count` that `start()` gives, in the stream that `key` names."""
     with _lock:
-        cursor = _cursors[key] = _cursors.pop(key, None) or _Cursor(start, count)
+        cursor = _cursors.setdefault(key, _Cursor(start, count))
+        _cursors.move_to_end(key)
         while len(_cursors) > _CURSORS_KEPT:
             _cursors.popitem(last=False)
     return cursor.take(index)

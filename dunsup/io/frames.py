@@ -68,8 +68,8 @@ def _plan(frame: Any, table: pa.Table, gapless: list[str]) -> tuple[Selection, S
     ):
         if column.id_type is None:
             raise ValueError(f'The column "{name}" holds {column.aside}, which cannot be written.')
-        is_exact = column.dtype is not None and not pa.types.is_decimal(column.id_type)
-        if position >= n_levels and is_exact and column.aside in ("", "index"):
+        is_value = column.aside in ("", "index") and not pa.types.is_decimal(column.id_type)
+        if position >= n_levels and is_value and column.dtype is not None:
             features[name] = column.dtype
         else:
             ids.append(pa.field(name, column.id_type))

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeAlias
 
+import pyarrow as pa
+
 from dunsup.engine import Block, Dataset, Schema, cutting
 from dunsup.engine.block import join_blocks
 from dunsup.engine.sources import Origin
@@ -98,14 +100,26 @@ def open_inputs(files: Sequence[File], options: ReadOptions) -> Sequence[Input]:
     return inputs
 
 
-def dataset_of(inputs: Sequence[Input], options: ReadOptions, *, placed: bool = True) -> Dataset:
-    """The inputs' rows. With `placed`, those of several files that have no ids get their place."""
+def dataset_of(
+    inputs: Sequence[Input],
+    options: ReadOptions,
+    *,
+    with_ids: bool = True,
+    with_places: bool = True,
+) -> Dataset:
+    """The inputs' rows.
+
+    Without `with_ids`, no ids are decoded. Without `with_places`, the rows of several files do not
+    get their file and number for want of other ids.
+    """
     selection = select({input.file.name: input.columns for input in inputs}, options)
     _tell(selection, inputs[0].named)
     size = cutting.block_bytes(sum(input.nbytes(selection) for input in inputs))
+    if not with_ids:
+        selection = selection._replace(ids=pa.schema([]))
     pieces = [list(input.pieces(selection, size)) for input in inputs]
     ids = selection.ids if selection.ids.names else None
-    if placed and options.ids is None and ids is None and len(inputs) > 1:
+    if with_ids and with_places and options.ids is None and ids is None and len(inputs) > 1:
         ids, pieces = places.with_places(inputs, pieces)
 
     blocks = _gathered([piece for of_input in pieces for piece in of_input], size)

@@ -88,7 +88,7 @@ def block_of_array(
         positions = {name: index for index, name in enumerate(names)}
         if tuple(names) != selection.features:
             features = matrix.take([positions[name] for name in selection.features], axis=1)
-        for name in {*selection.ids.names, selection.weights} & set(positions):
+        for name in positions.keys() & {*selection.ids.names, selection.weights}:
             columns[name] = pa.array(matrix[:, positions[name]].copy())
     columns |= stored_ids or {}
     block = Block(features.astype(selection.dtype, copy=False), origin=origin)

@@ -89,7 +89,7 @@ def _ready(data: Dataset) -> Dataset:
     if settle := places.settler(data):
         data = data.map(settle, data.schema)
     taken, fields = set(value_names(data.schema)), []
-    for field in data.schema.ids:
+    for field in data.schema.ids or ():
         name = field.name
         while name in taken:
             name = f"input_{name}"

@@ -94,7 +94,7 @@ def sniff(head: Head) -> Dialect:
             separator = sniffer.sniff(b"\n".join(sample).decode(), _SEPARATORS).delimiter
         except csv.Error:
             continue
-        if separator != " " or not re.search(rb"[\t;|,]", outline[0]):
+        if separator != " " or not re.search(rb"[\t;|,]", b"".join(outline)):
             return Dialect(separator, head.newline)
     return Dialect(",", head.newline)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ class Layout(NamedTuple):
     line_bytes: float
 
 
-class Lines(NamedTuple):
+@dataclass(frozen=True)
+class Lines:
     """Names the rows of a range by their lines in the file."""
 
     ranges: Ranges

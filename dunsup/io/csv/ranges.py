@@ -46,7 +46,7 @@ class Ranges:
         if index == len(self):
             return self.file.size
         while offset - look > self.skip:
-            if end := self.dialect.certain_end(self.file.read(offset - look, offset)):
+            if end := self.dialect.likely_end(self.file.read(offset - look, offset)):
                 return offset - look + end
             if look > LONGEST_RECORD:
                 raise too_long(self.file)

@@ -113,7 +113,8 @@ class CsvInput:
         names = [name.strip() for name in cells.unescaped(pa.chunked_array([first[1]])).to_pylist()]
         if self._width > 1 and not any(names[1:]):
             raise ValueError(f"{place} seems to be a title. Remove the lines above the header.")
-        names = [name or f"Unnamed: {index}" for index, name in enumerate(names)]
+        for index in [index for index, name in enumerate(names) if not name]:
+            names[index] = f"Unnamed: {index}" + ".1" * (f"Unnamed: {index}" in names)
         require_distinct(self.file.name, names)
         return tuple(names)
 

@@ -53,6 +53,21 @@ class Dialect(NamedTuple):
         is_closed = _patterns(self).rest_of_cell.match(text, start, start + LONGEST_CELL)
         return None if is_closed else self._records_end(text, start)
 
+    def likely_end(self, text: bytes) -> int | None:
+        """As `certain_end`, but of two readings that never agree it takes the only tidy one.
+
+        They never agree if every quoted cell ends in a line break. Should the untidy reading be
+        the true one, the text before this end has an `open_record`, so it cannot go unnoticed.
+        """
+        if end := self.certain_end(text):
+            return end
+        start, patterns = text.find(self.newline) + 1, _patterns(self)
+        if not (start and (closing := patterns.rest_of_record.match(text, start))):
+            return None
+        ends = {first: self._records_end(text, first) for first in (start, closing.end())}
+        tidy = [end for first, end in ends.items() if patterns.tidy.fullmatch(text, first, end)]
+        return tidy[0] if len(tidy) == 1 and tidy[0] > closing.end() else None
+
     def open_record(self, text: bytes) -> int | None:
         """The start of a last record whose quote is never closed, if there is one."""
         last_quote = text.rfind(b'"')
@@ -89,6 +104,8 @@ class _Patterns(NamedTuple):
     records: re.Pattern[bytes]
     rest_of_cell: re.Pattern[bytes]
     rest_of_record: re.Pattern[bytes]
+    tidy: re.Pattern[bytes]
+    """Text in which quotes stand only around whole cells, as RFC 4180 has it."""
 
 
 @cache
@@ -98,4 +115,5 @@ def _patterns(dialect: Dialect) -> _Patterns:
     stray_quote = rb'(?<=%s)"' % within_cell
     record = rb'(?:[^"%s]++|%s|%s)*+%s' % (dialect.newline, quoted, stray_quote, dialect.newline)
     sources = [record, rb"(?>%s)*+" % record, _REST_OF_QUOTED, _REST_OF_QUOTED + record]
-    return _Patterns(*map(re.compile, sources))
+    tidy = rb'(?:[^"]++|%s(?!%s))*+' % (quoted, within_cell)
+    return _Patterns(*map(re.compile, [*sources, tidy]))

@@ -8,6 +8,7 @@ import io
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ def write(data: Dataset, path: Path) -> None:
     header = io.StringIO()
     names = escaped(pa.chunked_array([schema.names])).to_pylist()
     has_other_separators = any(mark in name for name in names for mark in "\t;| \r")
-    quoting = csv.QUOTE_ALL if has_other_separators else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_ALL if has_other_separators else csv.QUOTE_MINIMAL
     csv.writer(header, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(names)
     encode = partial(_encode, schema, separator, is_gzip)
     with path.open("wb") as stream, closing(data.stream(encode)) as texts:

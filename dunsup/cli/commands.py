@@ -1,0 +1,203 @@
+"""The commands. Each hands its arguments to a job of `dunsup.workflow`, and shows the result."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+import dunsup
+from dunsup.cli import terminal
+from dunsup.cli.options import (
+    INPUT,
+    OUTPUT,
+    RUN,
+    Extras,
+    Files,
+    Reading,
+    Running,
+    Switch,
+    Target,
+    items,
+)
+
+_AS_USUAL, _ON_THREADS = Reading(), Running()
+
+
+def build_app(tokens: Sequence[str]) -> App:
+    """The program. Its methods are looked up only if these arguments call for them."""
+    app = App(
+        name="dunsup",
+        help="Unsupervised learning for data larger than memory. Try: dunsup demo",
+        version=dunsup.__version__,
+        help_format="plaintext",
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+        result_action="return_none",
+    )
+    fitting = App(name="fit", help="Fit a model to files.", sort_key=0)
+    generating = App(name="generate", help="Write generated data of any size.", sort_key=4)
+    app.command(fitting)
+    app.command(generating)
+    ranks: dict[Any, int] = {apply: 1, show: 2, convert: 3, demo: 5}
+    for command, rank in ranks.items():
+        app.command(command, sort_key=rank)
+
+    if "fit" in tokens[:2]:
+        from dunsup.cli.generated import add_methods
+        from dunsup.workflow.methods import methods
+
+        add_methods(fitting, fit, methods())
+    if "generate" in tokens[:2]:
+        from dunsup.cli.generated import add_methods
+        from dunsup.workflow.converting import GENERATOR_FLAGS, GENERATORS
+
+        add_methods(generating, generate, GENERATORS, GENERATOR_FLAGS, hidden=["return_centers"])
+    return app
+
+
+def fit(
+    method: str,
+    parameters: dict[str, Any],
+    *files: Files,
+    output: Annotated[
+        str | None, Parameter(name=["--output", "-o"], group=OUTPUT, help="The model, a .zarr.")
+    ] = None,
+    write: Annotated[
+        str | None,
+        Parameter(group=OUTPUT, help="The result for each row: .csv, .parquet, .zarr or .npy."),
+    ] = None,
+    extras: Extras = None,
+    reading: Reading = _AS_USUAL,
+    weights: Annotated[
+        str | None, Parameter(group=INPUT, help="The column of sample weights.")
+    ] = None,
+    standardize: Annotated[
+        Switch, Parameter(group=INPUT, help="First scale each column to mean 0 and variance 1.")
+    ] = False,
+    pca: Annotated[
+        str | None,
+        Parameter(group=INPUT, help="First reduce to this many components, or share of variance."),
+    ] = None,
+    running: Running = _ON_THREADS,
+    checkpoint: Annotated[
+        str | None,
+        Parameter(group=RUN, help="A folder of checkpoints, from which a killed fit goes on."),
+    ] = None,
+) -> None:
+    """Fit a model to files."""
+    from dunsup.io.columns import ReadOptions
+    from dunsup.workflow.fitting import build_steps, fit_files
+    from dunsup.workflow.summary import summarize
+
+    model = fit_files(
+        build_steps(method, parameters, standardize=standardize, pca=pca),
+        files,
+        ReadOptions(**reading.given(), weights=weights),
+        running.start(checkpoint),
+        model_path=output,
+        results_path=write,
+        extras=items(extras),
+    )
+    terminal.show(summarize(model))
+    if written := " and ".join(filter(None, [output, write])):
+        terminal.log.info("Wrote %s.", written)
+    else:
+        terminal.log.info("Nothing was kept. -o stores the model, and --write each row's result.")
+
+
+def apply(
+    model: str,
+    /,
+    *files: Files,
+    output: Target,
+    extras: Extras = None,
+    reading: Reading = _AS_USUAL,
+    running: Running = _ON_THREADS,
+) -> None:
+    """Write a model's result for each row of some files.
+
+    They are read and prepared as the model's own were. Columns are matched by name.
+
+    Parameters
+    ----------
+    model
+        A model that fit has stored.
+    """
+    from dunsup.workflow.applying import apply_model
+
+    n_rows = apply_model(
+        model, files, reading.given(), running.start(), results_path=output, extras=items(extras)
+    )
+    terminal.log.info("Wrote %s rows to %s.", f"{n_rows:,}", output)
+
+
+def show(
+    model: str,
+    /,
+    *,
+    as_json: Annotated[Switch, Parameter(name="--json")] = False,
+    export: Literal["centres", "centers", "components"] | None = None,
+    output: Annotated[str | None, Parameter(name=["--output", "-o"])] = None,
+    overwrite: Switch = False,
+) -> None:
+    """Show what a model found, or export its centres or components.
+
+    Parameters
+    ----------
+    model
+        A model that fit has stored.
+    as_json
+        Print one JSON object.
+    export
+        Write the centres, in the input's units and with their sizes, or the components.
+    output
+        The file for --export.
+    overwrite
+        Replace that file if it exists.
+    """
+    from dunsup.workflow import describing, summary
+
+    if (export is None) != (output is None):
+        raise ValueError("--export and -o go together, as in --export centres -o centres.csv.")
+    if export is not None and output is not None:
+        describing.export(model, export.replace("centers", "centres"), output, overwrite=overwrite)
+        terminal.log.info("Wrote %s.", output)
+    if as_json:
+        print(json.dumps(describing.describe(dunsup.load(model)), indent=2))
+    elif export is None:
+        terminal.show(summary.summarize(dunsup.load(model), parameters=True))
+
+
+def convert(
+    *files: Files, output: Target, reading: Reading = _AS_USUAL, running: Running = _ON_THREADS
+) -> None:
+    """Write files in another format, with their ids. Zarr is the quickest to fit."""
+    from dunsup.io.columns import ReadOptions
+    from dunsup.workflow import converting
+
+    options = ReadOptions(**reading.given())
+    _tell_written(converting.convert(files, options, running.start(), target=output), output)
+
+
+def generate(
+    kind: str, parameters: dict[str, Any], *, output: Target, running: Running = _ON_THREADS
+) -> None:
+    """Write generated data."""
+    from dunsup.workflow import converting
+
+    _tell_written(converting.generate(kind, parameters, running.start(), target=output), output)
+
+
+def demo() -> None:
+    """Cluster a small real data set, and show how to do the same with yours."""
+    from dunsup.workflow.demo import demo
+
+    terminal.show(demo(_ON_THREADS.start()))
+
+
+def _tell_written(data: Any, output: str) -> None:
+    terminal.log.info(
+        "Wrote %s rows x %s columns to %s.", f"{data.n_rows:,}", f"{data.n_features:,}", output
+    )

@@ -1,0 +1,103 @@
+"""The options that several commands share."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from cyclopts import Group, Parameter
+
+from dunsup.cli import terminal
+
+if TYPE_CHECKING:
+    from dunsup.workflow.running import Run
+
+METHOD, INPUT, OUTPUT, RUN = (
+    Group(name, sort_key=rank) for rank, name in enumerate(["Method", "Input", "Output", "Run"], 1)
+)
+
+List: TypeAlias = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+Switch: TypeAlias = Annotated[bool, Parameter(negative=(), show_default=False)]
+Files: TypeAlias = Annotated[
+    str,
+    Parameter(
+        name="FILES",
+        required=True,
+        help="Files, globs, folders or URLs of CSV, Parquet, Zarr or npy.",
+    ),
+]
+Target: TypeAlias = Annotated[
+    str,
+    Parameter(
+        name=["--output", "-o"],
+        group=OUTPUT,
+        help="A .csv, .csv.gz, .parquet, .parquet/ (a folder of parts), .zarr or .npy.",
+    ),
+]
+Extras: TypeAlias = Annotated[
+    List,
+    Parameter(
+        name="--with",
+        group=OUTPUT,
+        help="More results for each row, such as distance or reconstruction_error.",
+    ),
+]
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How files are read."""
+
+    ids: List = None
+    """The columns that travel to the results (default: all that are not features).
+    Lists are separated by commas, or are @file."""
+    columns: List = None
+    """The features (default: the columns of numbers)."""
+    exclude: List = None
+    """Columns that are not features."""
+    na_values: Annotated[List, Parameter(allow_leading_hyphen=True)] = None
+    """What else marks a gap among numbers."""
+    header: bool | None = None
+    """Whether a CSV's first line names the columns, where that is ambiguous."""
+
+    def given(self) -> dict[str, Any]:
+        """Those fields of `ReadOptions` that were typed."""
+        typed = {name: value for name, value in vars(self).items() if value is not None}
+        return {name: items(v) if isinstance(v, list) else v for name, v in typed.items()}
+
+
+@Parameter(name="*", group=RUN)
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """Where and how a job runs."""
+
+    workers: int | None = None
+    """Use this many local processes, and not threads."""
+    memory_limit: str | None = None
+    """The most memory for each process, such as 4GB (default: half of the machine's in all)."""
+    overwrite: Switch = False
+    """Replace outputs that exist."""
+    quiet: Switch = False
+    """Show no progress, and no notes but warnings."""
+
+    def start(self, checkpoint: str | None = None) -> "Run":
+        """Set how much the terminal is told, and give the options as jobs take them."""
+        from dunsup.workflow.running import Run
+
+        if self.quiet:
+            terminal.hush()
+        return Run(self.workers, self.memory_limit, checkpoint, self.overwrite, not self.quiet)
+
+
+def items(typed: list[str] | None) -> list[str]:
+    """The items of lists that are separated by commas, or that are the lines of an `@file`."""
+    found: list[str] = []
+    for text in typed or ():
+        if not text.startswith("@"):
+            found += next(csv.reader([text], skipinitialspace=True), [])
+        elif (path := Path(text[1:]).expanduser()).is_file():
+            found += path.read_text("utf-8-sig").splitlines()
+        else:
+            raise FileNotFoundError(f"The list {path} does not exist.")
+    return [item.strip() for item in found if item.strip()]

@@ -1,0 +1,1 @@
+"""Whole jobs, from files to files. The command line only hands them its arguments."""

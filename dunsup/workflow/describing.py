@@ -1,0 +1,106 @@
+"""What a fitted model holds: as JSON, and as tables to export."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dunsup.engine import aside
+from dunsup.estimator.saving import read_model, steps_of
+from dunsup.io.frames import rows_of
+from dunsup.io.writing import writer_for
+from dunsup.workflow.running import outputs
+
+_SHORT_VECTOR = 1000
+# These stand once in the description, or have a value for each row.
+_NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_")
+
+
+def feature_names(model: Any) -> list[str] | None:
+    """The names of the columns that a model or one of its steps takes, if they have any."""
+    names = getattr(steps_of(model)[0][1], "feature_names_in_", None)
+    return None if names is None else list(names)
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """The steps with their parameters and small fitted attributes, in JSON's types."""
+    steps = [step for _, step in steps_of(model)]
+    return {
+        "steps": [
+            {
+                "method": step.method,
+                "parameters": _plain(step.get_params(deep=False)),
+                **_plain(_small_attributes(step)),
+            }
+            for step in steps
+        ],
+        "n_rows": _plain(getattr(steps[0], "n_rows_", None)),
+        "feature_names": feature_names(model),
+    }
+
+
+def centres(model: Any) -> pd.DataFrame:
+    """Each cluster's centre in the input's units. The index is its label and its size."""
+    *preparing, last = (step for _, step in steps_of(model))
+    if not hasattr(last, "cluster_centers_"):
+        raise ValueError(f"A model of {last.method} has no centres.")
+    values = last.cluster_centers_
+    for step in reversed(preparing):
+        if not hasattr(step, "inverse_transform"):
+            raise ValueError(f"The centres cannot be taken back through {step.method}.")
+        values = np.asarray(step.inverse_transform(values))
+    sizes = last.cluster_sizes_
+    sizes = sizes.astype(np.int64) if (sizes == sizes.round()).all() else sizes
+    index = pd.MultiIndex.from_arrays([range(len(sizes)), sizes], names=["label", "size"])
+    return pd.DataFrame(values, index, _column_names(model, values.shape[1]))
+
+
+def components(model: Any) -> pd.DataFrame:
+    """The components of the last step that has any, as weights on that step's input."""
+    for _, step in reversed(steps_of(model)):
+        if hasattr(step, "components_"):
+            n_components, n_columns = step.components_.shape
+            index = pd.RangeIndex(n_components, name="component")
+            return pd.DataFrame(step.components_, index, _column_names(step, n_columns))
+    raise ValueError(f"A model of {steps_of(model)[-1][1].method} has no components.")
+
+
+EXPORTS = {"centres": centres, "components": components}
+
+
+def export(model_path: str, what: str, target: str, *, overwrite: bool) -> None:
+    """Write one of the `EXPORTS` of a stored model."""
+    write_rows = writer_for(target)
+    with outputs([target], [model_path], overwrite=overwrite) as (draft,), aside():
+        table = EXPORTS[what](read_model(model_path).model)
+        table.index.names = [
+            f"cluster_{name}" if name in table.columns else name for name in table.index.names
+        ]
+        write_rows(rows_of(table), draft)
+
+
+def _column_names(model: Any, count: int) -> list[str]:
+    return feature_names(model) or [f"column_{index}" for index in range(count)]
+
+
+def _small_attributes(step: Any) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in vars(step).items()
+        if name.endswith("_") and not name.startswith("_") and name not in _NOT_DESCRIBED
+        if np.isscalar(value)
+        or (isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= _SHORT_VECTOR)
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,48 @@
+"""A model's main result and the extras asked for, as one table made in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dunsup.engine import Dataset, Schema
+from dunsup.estimator import Estimator, RowFunction
+from dunsup.estimator.saving import steps_of
+from dunsup.io.tables import value_names
+from dunsup.numerics.arrays import Rows, dense
+
+
+def check_extras(estimator: Estimator, extras: Sequence[str]) -> None:
+    """Raise unless the estimator, fitted or not, has a result for each row and these extras."""
+    names = estimator.result_names()
+    if not names:
+        raise ValueError(f"{estimator.method} gives no result for each row.")
+    for extra in extras:
+        if extra not in names:
+            offer = f"It has {', '.join(names[1:])}." if names[1:] else "It has no extras."
+            raise ValueError(f'{estimator.method} has no "{extra}" for --with. {offer}')
+
+
+def results_of(model: Any, data: Dataset, extras: Sequence[str]) -> Dataset:
+    """The results for each row, lazily, with the rows' ids."""
+    *preparing, last = (step for _, step in steps_of(model))
+    for step in preparing:
+        data = step.transform(data)
+    data, offered = last.row_results(data)
+    chosen = [offered[name] for name in dict.fromkeys([next(iter(offered)), *extras])]
+    return (chosen[0] if len(chosen) == 1 else _combined(chosen)).on(data)
+
+
+def _combined(results: Sequence[RowFunction]) -> RowFunction:
+    names = tuple(name for result in results for name in value_names(result.schema))
+    dtypes = tuple(r.schema.dtype for r in results for _ in range(r.schema.n_columns))
+    schema = Schema((len(names),), np.result_type(*set(dtypes)), names, column_dtypes=dtypes)
+    return RowFunction(partial(_side_by_side, results, schema.dtype), schema)
+
+
+def _side_by_side(results: Sequence[RowFunction], dtype: np.dtype[Any], values: Rows) -> Rows:
+    columns = [dense(result.function(values)).reshape(values.shape[0], -1) for result in results]
+    return np.hstack(columns, dtype=dtype)

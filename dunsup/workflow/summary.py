@@ -1,0 +1,105 @@
+"""What a model found, in a few lines and small tables for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dunsup.estimator.saving import steps_of
+from dunsup.workflow.describing import centres, components, describe
+
+_ROWS_SHOWN = 20
+_COLUMNS_SHOWN = 5
+_LOADINGS_SHOWN = 3
+
+
+class Table(NamedTuple):
+    """Cells of text under a header."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Passage: TypeAlias = str | Table
+
+
+def summarize(model: Any, *, parameters: bool = False) -> Iterator[Passage]:
+    """The steps with their single figures, then the clusters or the components."""
+    steps, description = [step for _, step in steps_of(model)], describe(model)
+    n_rows = "" if description["n_rows"] is None else f"{description['n_rows']:,} rows x "
+    methods = ", then ".join(step.method for step in steps)
+    yield f"Fitted {methods} on {n_rows}{steps[0].n_features_in_:,} columns."
+    for step, entry in zip(steps, description["steps"], strict=True):
+        figures: dict[str, Any] = {
+            name.rstrip("_"): value
+            for name, value in entry.items()
+            if name.endswith("_") and isinstance(value, int | float)
+            if name not in ("n_features_in_", "n_samples_", "n_samples_seen_")
+        }
+        if hasattr(step, "explained_variance_ratio_"):
+            figures["variance kept"] = f"{step.explained_variance_ratio_.sum():.1%}"
+        if parameters and entry["parameters"]:
+            yield f"{step.method} parameters: {_pairs(entry['parameters'])}"
+        if figures:
+            yield f"{step.method}: {_pairs(figures)}"
+    if hasattr(steps[-1], "cluster_centers_"):
+        yield from _clusters(model)
+    elif hasattr(steps[-1], "components_"):
+        yield from _components(steps[-1])
+
+
+def number(value: float) -> str:
+    """About four digits, with no exponent at everyday sizes."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return number(value) if is_number else "given" if isinstance(value, list) else str(value)
+
+    return ", ".join(f"{name} {shown(value)}" for name, value in values.items())
+
+
+def _clusters(model: Any) -> Iterator[Passage]:
+    first, last = steps_of(model)[0][1], steps_of(model)[-1][1]
+    sizes = last.cluster_sizes_
+    shares = sizes / (sizes.sum() or 1)
+    try:
+        table = centres(model)
+        names, values = list(table.columns), table.to_numpy(np.float64)
+    except ValueError:
+        names, values = [], np.empty((len(sizes), 0))
+    spreads = np.sqrt(shares @ (values - shares @ values) ** 2)
+    if names and getattr(first, "scale_", None) is not None:
+        spreads /= first.scale_
+    telling = np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_SHOWN])
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:_ROWS_SHOWN])
+    yield Table(
+        ["label", "size", "share", *(names[j] for j in telling)],
+        [
+            [str(i), number(sizes[i]), f"{shares[i]:.1%}", *map(number, values[i, telling])]
+            for i in largest
+        ],
+    )
+    if len(largest) < len(sizes):
+        yield f"These are the {len(largest)} largest of {len(sizes):,} clusters."
+    if len(telling) < len(names):
+        yield f"The centres are shown in the {len(telling)} columns in which they differ most."
+
+
+def _components(step: Any) -> Iterator[Passage]:
+    table = components(step)
+    shares = getattr(step, "explained_variance_ratio_", None)
+    rows = []
+    for index, weights in enumerate(table.to_numpy()[:_ROWS_SHOWN]):
+        heaviest = np.argsort(-np.abs(weights), kind="stable")[:_LOADINGS_SHOWN]
+        loadings = ", ".join(f"{weights[j]:+.2f} {table.columns[j]}" for j in heaviest)
+        parts = [] if shares is None else [shares[index], shares[: index + 1].sum()]
+        rows.append([str(index), *(f"{part:.1%}" for part in parts), loadings])
+    variance = [] if shares is None else ["variance", "cumulative"]
+    yield Table(["component", *variance, "largest weights"], rows)
+    if len(rows) < len(table):
+        yield f"These are the first {len(rows)} of {len(table):,} components."

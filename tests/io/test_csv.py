@@ -1,0 +1,255 @@
+import csv
+import gzip
+import io
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dunsup as du
+from dunsup.engine import settings
+from dunsup.io.csv import ranges
+from dunsup.io.csv.records import LONGEST_CELL, Dialect
+from dunsup.io.files import File
+
+
+def saved(content, name="a.csv"):
+    content = content.encode() if isinstance(content, str) else content
+    Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    return name
+
+
+@pytest.fixture(params=["a.csv", "a.csv.gz"])
+def name(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n,x,y\na,1.5,2\nb,-3,4e1\n",
+        "n,x,y\na,1.5,2\nb,-3,4e1",
+        "\ufeffn,x,y\r\na,1.5,2\r\nb,-3,4e1\r\n",
+        "n,x,y\ra,1.5,2\rb,-3,4e1\r",
+        "n;x;y\na;1.5;2\nb;-3;4e1\n",
+        "n\tx\ty\na\t1.5\t2\nb\t-3\t4e1\n",
+        "n|x|y\na|1.5|2\nb|-3|4e1\n",
+        "n x y\na 1.5 2\nb -3 4e1\n",
+        '"n","x","y"\n"a","1.5","2"\n"b","-3","4e1"\n',
+        "n, x, y\na, 1.5, 2\nb, -3 , +4e1\n",
+        "\n\nn,x,y\n\na,1.5,2\n\nb,-3,4e1\n\n",
+        "n,x,y,\na,1.5,2,\nb,-3,4e1,\n",
+    ],
+)
+def test_a_table_as_people_save_it(content, name, ids_of):
+    data = du.read(saved(content, name))
+    assert (data.feature_names, data.compute().tolist()) == (["x", "y"], [[1.5, 2], [-3, 40]])
+    assert ids_of(data) == {"n": ["a", "b"]}
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_a_file_of_bare_numbers_has_no_header(separator):
+    values = np.random.default_rng(0).normal(size=(30, 4))
+    np.savetxt("a.txt", values, delimiter=separator)
+    data = du.read("a.txt")
+    assert data.feature_names is None
+    np.testing.assert_array_equal(data, values)
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "n_rows"),
+    [
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", None, 2),
+        ("0,1,2\n0.5,0.1,0.2\n", ["0", "1", "2"], 1),
+        (",0,1,2\n0,5,1,2\n", ["0", "1", "2"], 1),
+        ("land,1960,1961,1962\nPeru,47.9,48.1,48.5\n", ["1960", "1961", "1962"], 1),
+        ("x,y\n", ["x", "y"], 0),
+    ],
+)
+def test_the_header_is_told_from_a_row(content, names, n_rows):
+    data = du.read(saved(content))
+    assert (data.feature_names, data.n_rows) == (names, n_rows)
+
+
+@pytest.mark.parametrize("content", ["0,1\n3,4\n", "2019,2020,2021\n3,4,5\n", "1,tbd,3\n4,5,6\n"])
+def test_an_ambiguous_first_line_needs_the_option(content):
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        du.read(saved(content))
+    assert du.read("a.csv", header=True).n_rows == 1
+    assert du.read("a.csv", header=False, na_values="tbd").n_rows == 2
+
+
+def test_ids_stay_text(ids_of):
+    saved("zip,land,key,x\n007,NA,12345678901234567890,1\n120,,5,NA\n330,FR,6,2\n")
+    assert ids_of(du.read("a.csv")) == {
+        "zip": ["007", "120", "330"],
+        "land": ["NA", "", "FR"],
+        "key": ["12345678901234567890", "5", "6"],
+    }
+
+
+def test_an_index_that_pandas_wrote_is_no_feature():
+    pd.DataFrame({"x": [1.5, 2.5]}).to_csv("a.csv")
+    pd.read_csv("a.csv").to_csv("b.csv")
+    assert du.read("a.csv").feature_names == du.read("b.csv").feature_names == ["x"]
+
+
+def test_true_and_false_are_numbers_as_in_parquet():
+    assert du.read(saved("b,x\nTrue,1\nFalse,2\n")).compute().tolist() == [[1, 1], [0, 2]]
+
+
+@pytest.mark.parametrize("line", [2, 700, 3001])
+def test_a_stray_word_is_an_error_with_its_place_and_its_cure(line, name, small_blocks):
+    lines = ["item,price", *(f"thing,{i}" for i in range(3000))]
+    lines[line - 1] = "thing,tbd"
+    with pytest.raises(ValueError) as error:
+        du.read(saved("\n".join(lines), name)).compute()
+    assert str(error.value) == (
+        f'{name}, line {line:,}, column "price": "tbd" is not a number. '
+        "If it marks a gap, pass --na-values tbd."
+    )
+    assert np.flatnonzero(np.isnan(du.read(name, na_values="tbd"))).tolist() == [line - 2]
+
+
+def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, small_blocks):
+    saved("note,x\n" + '"two\nlines",1\n\n' * 900 + "last,\n", name)
+    with pytest.raises(ValueError, match=rf'{name}, line 2,702, column "x": the value is missing'):
+        du.StandardScaler().fit(du.read(name))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x;y\n1,5;2\n2,5;3\n", r'line 2, column "x": "1,5" is not a number\. Write numbers like'),
+        ("1,5;2,5\n3,5;4,5\n", r'line 1, column "0": "1,5"'),
+        ('x,y\n"1,200",2\n"3,400",3\n', '"1,200" is not a number'),
+        ("x,y\n$5,2\n$6,3\n", r'"\$5" is not a number'),
+        ("x,y\n5%,2\n6%,3\n", '"5%" is not a number'),
+        ("x,y\n?,2\n?,3\n", r"--na-values '\?'"),
+        ("Sales\nx,y\n1,2\n", "line 2: the row has 2 cells, and the first has 1"),
+        ("Sales,,\nx,y,z\n1,2,3\n", "line 1 seems to be a title"),
+        ("x,y\n" + "1,2\n" * 50_000 + "3", "line 50,002: the row has 1 cell,"),
+        ("x,y\n1,2\nx,y\n3,4\n", "line 3.*header seems to be repeated"),
+        ('x,n\n1,a\n2,"b\n3,c\n', "line 3: a quote opens"),
+        ("x,x\n1,2\n", '2 columns named "x"'),
+        ("x,n\n1,a\n2,Zürich\n".encode("cp1252"), "line 3: the text is not UTF-8"),
+        ("x,y\n1,2\n".encode("utf-16"), "UTF-16"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_what_could_be_misread_is_refused_with_its_cause(content, message, name):
+    with pytest.raises(ValueError, match=f"{name}.*{message}"):
+        du.read(saved(content, name)).compute()
+
+
+@given(st.lists(st.text('a,"\n', max_size=6), min_size=1, max_size=30), st.data())
+def test_a_certain_end_is_the_end_of_a_record(cells, data):
+    records = ['1,"' + cell.replace('"', '""') + '"\n' for cell in cells]
+    text, ends = "".join(records).encode(), np.cumsum([0, *map(len, records)])
+    stop, dialect = data.draw(st.integers(0, len(text))), Dialect(",", b"\n")
+    expected = ends[ends <= stop].max()
+    assert dialect.last_end(text[:stop]) == expected
+    for start in range(stop):
+        assert dialect.certain_end(text[start:stop]) in (None, expected - start)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["a", "\n", '"', ",", "\r\n", "1,2\n"], ["\n"], ["7,fake\n" * 50], [",", "\n"]],
+    ids=["mixed", "breaks", "rows", "separators"],
+)
+def test_quoted_line_breaks_are_right_wherever_blocks_end(words, name, ids_of):
+    draw, text = random.Random(0), io.StringIO()
+    notes = [
+        "x" * (len(words) > 2) + "".join(draw.choices(words, k=draw.randint(1, 9)))
+        for _ in range(3000)
+    ]
+    csv.writer(text).writerows([("x", "note"), *enumerate(notes)])
+    with settings.override(block_size=len(text.getvalue()) // 17):
+        data = du.read(saved(text.getvalue(), name), ids="note")
+    assert len(data.layout.parts) >= 10
+    assert ids_of(data) == {"note": notes}
+    np.testing.assert_array_equal(data.compute().ravel(), range(3000))
+
+
+def test_stray_quotes_within_cells_open_nothing(name, small_blocks, ids_of):
+    data = du.read(saved("n,x\n" + '5" pipe,1\n' * 2001, name))
+    assert ids_of(data) == {"n": ['5" pipe'] * 2001}
+
+
+def test_a_cell_past_the_limit_is_refused_and_not_misread():
+    saved('x,n\n1,a\n2,a\n3,a\n4,a\n5,"' + "7,fake\n" * (LONGEST_CELL // 2) + '"\n')
+    with pytest.raises(ValueError, match="line 6: a quote opens"):
+        du.read("a.csv").compute()
+
+
+def test_rows_longer_than_a_block(name, small_blocks):
+    values = np.random.default_rng(0).normal(size=(5, 3000))
+    np.savetxt(name, values, delimiter=",")
+    np.testing.assert_array_equal(du.read(name), values)
+
+
+@pytest.fixture
+def bytes_read(monkeypatch):
+    sizes, read = [], File.read
+    monkeypatch.setattr(File, "read", lambda *a: (text := read(*a), sizes.append(len(text)))[0])
+    return sizes
+
+
+def test_gzip_is_decoded_in_linear_time_in_any_order(bytes_read):
+    values = np.random.default_rng(0).normal(size=(40_000, 3))
+    np.savetxt("a.csv.gz", values, delimiter=",")
+    size = Path("a.csv.gz").stat().st_size
+    with settings.override(block_size=50_000):
+        loaders = du.read("a.csv.gz").layout.loaders()
+    assert len(loaders) > 50
+    assert sum(bytes_read) < size / 4
+    bytes_read.clear()
+    blocks = [load().values for load in reversed(loaders)]
+    np.testing.assert_array_equal(np.vstack(blocks[::-1]), values)
+    assert sum(bytes_read) <= 2 * size
+
+
+def test_gzip_of_many_members(small_blocks):
+    members = [b"x\n", *(b"%d\n" % i * 3 for i in range(2000))]
+    Path("a.csv.gz").write_bytes(b"".join(map(gzip.compress, members)) + bytes(100))
+    np.testing.assert_array_equal(du.read("a.csv.gz").compute().ravel(), np.repeat(range(2000), 3))
+
+
+def test_gzip_that_outgrows_its_block_is_refused():
+    saved(b"x\n" + b"0\n" * 10**6, "a.csv.gz")
+    file = du.io.reading.data_files("a.csv.gz")[0]
+    with pytest.raises(MemoryError, match="gunzip"):
+        ranges.Inflater(file).inflate(0, file.size, most=10**6)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-6] + b"\1\2" + b[-4:]])
+def test_damaged_gzip_is_named(damage):
+    np.savetxt("a.csv.gz", np.random.default_rng(0).normal(size=(20_000, 2)), delimiter=",")
+    Path("a.csv.gz").write_bytes(damage(Path("a.csv.gz").read_bytes()))
+    with pytest.raises(ValueError, match=r"a\.csv\.gz is damaged"):
+        du.read("a.csv.gz").compute()
+
+
+@pytest.mark.parametrize(
+    ("file", "separator"),
+    [
+        ("numeric/shuttle.csv.gz", ","),
+        ("numeric/geonames_cities500.csv.gz", ","),
+        ("numeric/old_faithful.csv", ","),
+        ("csv/winequality-white.csv.gz", ";"),
+        ("csv/life_expectancy.csv.gz", ","),
+        ("csv/mpg.csv", ","),
+    ],
+)
+def test_public_files_equal_pandas(shared_data, file, separator):
+    table = pd.read_csv(shared_data / file, sep=separator)
+    numbers = table.select_dtypes("number").filter(regex="^(?!Unnamed)")
+    data = du.read(shared_data / file)
+    assert data.feature_names == list(numbers.columns)
+    np.testing.assert_allclose(data, numbers, rtol=1e-15)
