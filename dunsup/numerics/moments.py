@@ -50,16 +50,34 @@ def moments_of(values: Rows, weights: Vector | None) -> Moments:
         mean, squares = _sparse_moments(
             values.data, values.indices, values.indptr, n_columns, weights, weight
         )
+    refuse_overflow(squares, values)
+    return Moments(weight, mean, squares)
+
+
+def refuse_overflow(squares: Vector, values: Rows) -> None:
+    """Raise, with the cause, unless these sums of squares of the rows are finite."""
     if not np.isfinite(squares).all():
         require_finite(values)
         raise ValueError("The values are too large: their squares overflow. Rescale them.")
-    return Moments(weight, mean, squares)
 
 
 def require_weight(weight: float) -> None:
     """Raise if the rows have no weight at all."""
     if not weight > 0:
         raise ValueError("The sample weights are all zero, so there is nothing to fit.")
+
+
+def degrees_of_freedom(weight: float, squared_weights: float) -> float:
+    """What centred squares are divided by for an unbiased variance.
+
+    A weight counts as that many rows, so one is taken off. Weights too small to be counts, such
+    as those that sum to 1, lose only the weight of a typical row.
+    """
+    require_weight(weight)
+    freedom = weight - min(1.0, squared_weights / weight)
+    if not freedom > 4 * np.finfo(np.float64).eps * weight:
+        raise ValueError("A covariance needs at least 2 rows with weight, and got 1 sample.")
+    return freedom
 
 
 _NO_WEIGHTS = np.empty(0)

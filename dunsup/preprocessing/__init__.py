@@ -2,5 +2,6 @@
 
 from dunsup.preprocessing.normalizer import Normalizer
 from dunsup.preprocessing.scaler import StandardScaler
+from dunsup.preprocessing.whitener import Whitener
 
-__all__ = ["Normalizer", "StandardScaler"]
+__all__ = ["Normalizer", "StandardScaler", "Whitener"]

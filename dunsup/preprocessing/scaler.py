@@ -8,11 +8,12 @@ import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine import Block, Dataset, Schema
+from dunsup.engine import Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.numerics.arrays import Rows, Vector, canonical, dense
 from dunsup.numerics.compiling import kernel
-from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.moments import Moments
+from dunsup.preprocessing.covariance import column_moments
 
 # Narrow rows are laid side by side up to this many values, so that the loop fills vector registers.
 _RUN = 512
@@ -66,7 +67,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
             return self.fit(X, y, sample_weight)
         with self._training(X, sample_weight, reset=False) as data:
             seen = Moments(self.n_samples_seen_, self.mean_, self.var_ * self.n_samples_seen_)
-            self._adopt(seen.merge(column_moments(data)))
+            self._adopt(seen.merge(column_moments(data)[0]))
             self.n_rows_ += data.n_rows
         return self
 
@@ -76,15 +77,15 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         return self._apply_to_results(X, self.n_features_in_, self._inverse)
 
     def _fit(self, data: Dataset, X: Any) -> None:
-        self._adopt(column_moments(data))
+        self._adopt(column_moments(data)[0])
         self.centred_ = bool(self.with_mean) and not data.schema.sparse
 
     def _adopt(self, moments: Moments) -> None:
-        require_weight(moments.weight)
         weight = float(moments.weight)
         self.n_samples_seen_ = int(weight) if weight.is_integer() and weight < 2**53 else weight
         self.mean_, self.var_ = moments.mean, moments.variance
-        self.scale_ = column_scales(self.mean_, self.var_) if self.with_std else None
+        scale = np.where(varies(self.mean_, self.var_), np.sqrt(self.var_), 1.0)
+        self.scale_ = scale if self.with_std else None
 
     def _transformation(self, schema: Schema) -> RowFunction:
         centre, scale = self._centre_and_scale()
@@ -109,19 +110,9 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         return RowFunction(partial(_rescaled_dense, terms), self._feature_schema(schema.dtype))
 
 
-def column_moments(data: Dataset) -> Moments:
-    """The weight, mean and spread of each column. One pass."""
-    return data.floats().sum(_moments, statistic_bytes=16 * data.n_features)
-
-
-def column_scales(mean: Vector, variance: Vector) -> Vector:
-    """Each column's standard deviation, or 1 where it varies by rounding alone."""
-    deviation = np.sqrt(variance)
-    return np.where(deviation > 4 * np.finfo(np.float64).eps * np.abs(mean), deviation, 1.0)
-
-
-def _moments(block: Block) -> Moments:
-    return moments_of(block.values, block.weights)
+def varies(mean: Vector, variance: Vector) -> Vector:
+    """Whether each column varies by more than the rounding of a constant."""
+    return np.sqrt(variance) > 4 * np.finfo(np.float64).eps * np.abs(mean)
 
 
 def _rescaled_dense(terms: Vector, values: Rows) -> Rows:

@@ -1,0 +1,103 @@
+"""What every solver finds, and how a covariance or its factor gives it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.factor import Factor
+from dunsup.numerics.scatter import Scatter
+
+RESOLUTION = 1e-7
+"""An eigenvalue that is this share of the largest has eight good digits in float64."""
+
+
+class Spectrum(NamedTuple):
+    """The leading singular values and right singular vectors of weighted rows, in float64."""
+
+    weight: float
+    squared_weights: float
+    mean: Vector
+    singular_values: Vector
+    components: Matrix
+    spreads: Vector
+    """The centred sum of squares along each component."""
+    remainder: float
+    """The centred sum of squares along all other directions."""
+
+    @property
+    def total(self) -> float:
+        return float(self.spreads.sum() + self.remainder)
+
+    @property
+    def shares(self) -> Vector:
+        """Each component's share of the variance."""
+        return self.spreads / (self.total or 1.0)
+
+    def first(self, count: int) -> Spectrum:
+        """The leading components, each with its largest entry positive, as in scikit-learn."""
+        components = self.components[:count]
+        largest = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], 1)
+        return self._replace(
+            singular_values=self.singular_values[:count].copy(),
+            components=np.multiply(components, np.sign(largest), order="C"),
+            spreads=self.spreads[:count].copy(),
+            remainder=float(self.remainder + self.spreads[count:].sum()),
+        )
+
+    def count_for(self, share: float) -> int:
+        """The fewest components that hold more than this share, or one more than there are."""
+        return int(np.searchsorted(np.cumsum(self.shares), share, "right")) + 1 if self.total else 1
+
+
+def by_eigenvalues(scatter: Scatter, squared_weights: float, count: int, centre: bool) -> Spectrum:
+    """The `count` leading components. Squared values below `RESOLUTION` are inaccurate."""
+    matrix, size = scatter.matrix(), len(scatter.mean)
+    total, raw = matrix.trace(), 0 if centre else scatter.weight
+    if raw:
+        matrix += np.outer(raw * scatter.mean, scatter.mean)
+    few = {"subset_by_index": (size - count, size - 1)} if 6 * count < size else {"driver": "evd"}
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **few)
+    values, components = np.maximum(values[::-1], 0), vectors.T[::-1]
+    spreads = np.maximum(values - raw * (components @ scatter.mean) ** 2, 0)
+    remainder = max(0.0, total - spreads.sum()) if len(values) < size else 0.0
+    return Spectrum(
+        scatter.weight,
+        squared_weights,
+        scatter.mean,
+        np.sqrt(values),
+        components,
+        spreads,
+        remainder,
+    )
+
+
+def by_singular_values(factor: Factor, squared_weights: float, centre: bool) -> Spectrum:
+    """A component for each row of the factor, accurate to the rounding of the largest value."""
+    rows = factor.rows if centre else np.vstack([np.sqrt(factor.weight) * factor.mean, factor.rows])
+    # LAPACK is quicker on a tall matrix than on a wide one.
+    vectors, values, _ = scipy.linalg.svd(rows.T, full_matrices=False, check_finite=False)
+    spreads = values**2 if centre else np.square(factor.rows @ vectors).sum(axis=0)
+    return Spectrum(factor.weight, squared_weights, factor.mean, values, vectors.T, spreads, 0.0)
+
+
+def cholesky_factor(scatter: Scatter) -> tuple[Factor, float]:
+    """A factor of the scatter in which no column's unit matters, and its least good singular value.
+
+    Columns in very different units make eigenvalues small without making them inaccurate. What
+    does that is a column which others nearly explain.
+    """
+    matrix = scatter.matrix()
+    lengths = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    divisors = np.where(lengths > 0, lengths, 1.0)
+    triangle, order, rank, _ = scipy.linalg.lapack.dpstrf((matrix / divisors / divisors[:, None]).T)
+    triangle, order = np.triu(triangle), order - 1
+    triangle[rank:] = 0
+    rows = np.empty_like(triangle)
+    rows[:, order] = triangle * lengths[order]
+    explained = order[triangle.diagonal() ** 2 < RESOLUTION]
+    least_good = np.sqrt(RESOLUTION) * lengths[explained].max(initial=0)
+    return Factor(scatter.weight, scatter.mean, rows), float(least_good)
