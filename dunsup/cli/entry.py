@@ -1,5 +1,6 @@
 """Run one command, and turn whatever ends it into a message and an exit status."""
 
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ _STOPPING = [
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `dunsup` with these arguments, or with the process's own, and return the exit status."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _interruptible(), terminal.notes():
             build_app(tokens)(tokens)

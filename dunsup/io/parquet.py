@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from dunsup.io.tables import block_of_table, columns_of, table_of_block, table_s
 _BUFFER_BYTES = 2**16
 # What a decoder holds of each column: a page as stored and as decoded, and a dictionary.
 _DECODER_BYTES = 3 * 2**20
+_SAMPLED_ROWS = 2048
 
 
 class _Groups(NamedTuple):
@@ -102,12 +103,8 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[ParquetInput
 def write(data: Dataset, path: Path) -> None:
     """Write one file, with a row group for each block."""
     schema = table_schema(data.schema)
-    with (
-        _writer(path, schema) as writer,
-        closing(data.stream(partial(table_of_block, schema))) as tables,
-    ):
-        for table in tables:
-            writer.write_table(table)
+    with closing(data.stream(partial(table_of_block, schema))) as tables:
+        _write_tables(path, next(tables, schema.empty_table()), tables)
 
 
 def write_parts(data: Dataset, folder: Path) -> None:
@@ -122,7 +119,7 @@ def write_parts(data: Dataset, folder: Path) -> None:
             folder / f"part-{number:0{max(5, len(str(len(parts))))}}.parquet"
         )
     if not parts:
-        _writer(folder / "part-00000.parquet", schema).close()
+        _write_tables(folder / "part-00000.parquet", schema.empty_table())
     shutil.rmtree(unnumbered)
 
 
@@ -162,14 +159,23 @@ def _batches(groups: _Groups, names: list[str]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(held, None if held else pa.schema([]))
 
 
-def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    # Trying a dictionary on measurements takes most of the time and saves nothing.
-    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    return pq.ParquetWriter(path, schema, use_dictionary=repeating, write_page_checksum=True)
+def _write_tables(path: Path, table: pa.Table, more: Iterable[pa.Table] = ()) -> None:
+    # Trying a dictionary on measurements or on keys takes most of the time, and saves nothing.
+    sample = table[:_SAMPLED_ROWS]
+    repeating = [name for name in sample.column_names if _repeats(sample[name])]
+    with pq.ParquetWriter(
+        path, table.schema, use_dictionary=repeating, write_page_checksum=True
+    ) as writer:
+        writer.write_table(table)
+        for table in more:
+            writer.write_table(table)
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    return column.type != pa.float16() and 2 * len(column.unique()) <= len(column)
 
 
 def _write_part(block: Block, schema: pa.Schema, folder: Path) -> list[str]:
     name = uuid.uuid4().hex
-    with _writer(folder / name, schema) as writer:
-        writer.write_table(table_of_block(schema, block))
+    _write_tables(folder / name, table_of_block(schema, block))
     return [name]

@@ -92,6 +92,13 @@ def test_ids_stay_text(ids_of):
     }
 
 
+@pytest.mark.parametrize(
+    "cell", ["15.01.2024", "1/2/2024", "2024-01-15", "12:30", "10.0.0.1", "A1"]
+)
+def test_dates_and_the_like_are_text(cell):
+    assert du.read(saved(f"t,x\n{cell},1\n{cell},2\n")).feature_names == ["x"]
+
+
 def test_an_index_that_pandas_wrote_is_no_feature():
     pd.DataFrame({"x": [1.5, 2.5]}).to_csv("a.csv")
     pd.read_csv("a.csv").to_csv("b.csv")
@@ -132,7 +139,9 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
         ("x,y\n5%,2\n6%,3\n", '"5%" is not a number'),
         ("x,y\n?,2\n?,3\n", r"--na-values '\?'"),
         ("Sales\nx,y\n1,2\n", "line 2: the row has 2 cells, and the first has 1"),
-        ("Sales,,\nx,y,z\n1,2,3\n", "line 1 seems to be a title"),
+        ("Sales,,\nx,y,z\n1,2,3\n", "seems to start with a title"),
+        ("n,x\na,1\nb,2\nTotal,3\n", "line 4: .*seems to hold totals"),
+        ("x,y\n1,2\n  \n3,4\n", "line 3 holds only spaces"),
         ("x,y\n" + "1,2\n" * 50_000 + "3", "line 50,002: the row has 1 cell,"),
         ("x,y\n1,2\nx,y\n3,4\n", "line 3.*header seems to be repeated"),
         ('x,n\n1,a\n2,"b\n3,c\n', "line 3: a quote opens"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from dunsup.io.tables import block_of_table
 _BATCH_BYTES = 2**20
 _LEAST_BATCH_ROWS = 512
 _SHOWN_CHARACTERS = 40
+_TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -53,12 +55,19 @@ class Lines:
 def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Block:
     """The rows of one range."""
     lines = Lines(ranges, index)
-    numbers, ids = _columns(ranges.text(index), lines, layout, selection)
+    text = ranges.text(index)
+    if index + 1 == len(ranges):
+        _refuse_totals(text, lines)
+    numbers, ids = _columns(text, lines, layout, selection)
+    del text
     return block_of_table(numbers, selection, lines, ids)
 
 
-def ragged(place: str, found: int, expected: int) -> ValueError:
+def ragged(place: str, row: list[str], expected: int) -> ValueError:
     """The error for a row with too many or too few cells."""
+    found = len(row)
+    if not "".join(row).strip():
+        return ValueError(f"{place} holds only spaces or separators. Remove it.")
     return ValueError(
         f"{place}: the row has {found:,} cell{'s' * (found != 1)}, and the first has {expected:,}. "
         "Remove any titles and notes, and quote the cells that hold the separator."
@@ -93,6 +102,17 @@ def _columns(
     return pa.table(numbers), [cells.unescaped(columns[name]) for name in ids]
 
 
+def _refuse_totals(text: bytes, lines: Lines) -> None:
+    dialect = lines.ranges.dialect
+    start = dialect.last_end(text.rstrip())
+    for _, (first, *_) in dialect.cells(text[start:]):
+        if _TOTALS.fullmatch(first.strip()):
+            raise ValueError(
+                f'{lines.place(text.count(dialect.newline, 0, start))}: the last row, "{first}", '
+                "seems to hold totals. Remove it or, if it is a row like the others, move it up."
+            )
+
+
 def _parse(
     text: bytes, lines: Lines, layout: Layout, types: dict[str, pa.DataType], batch_bytes: int
 ) -> pa.Table:
@@ -122,7 +142,7 @@ def _parse_as_text(text: bytes, lines: Lines, layout: Layout, names: Collection[
         dialect = lines.ranges.dialect
         for line, row in dialect.cells(text):
             if len(row) != len(layout.names):
-                raise ragged(lines.place(line), len(row), len(layout.names)) from None
+                raise ragged(lines.place(line), row, len(layout.names)) from None
         try:
             text.decode()
         except UnicodeDecodeError as fault:

@@ -91,13 +91,17 @@ class CsvInput:
         limit = max(_LEAST_LINES, min(_JUDGED_ROWS, _JUDGED_CELLS // self._width))
         for line, row in islice(self._dialect.cells(self._text), limit):
             if len(row) != self._width:
-                raise parsing.ragged(f"{self.file.name}, line {line + 1:,}", len(row), self._width)
+                raise parsing.ragged(f"{self.file.name}, line {line + 1:,}", row, self._width)
             yield row
 
     def _has_header(self, options: ReadOptions, like: CsvInput | None) -> bool:
         if options.header is not None:
             return options.header
         rows = list(self._records())
+        if self._width > 2 and not any(rows[0][1:]):
+            raise ValueError(
+                f"{self.file.name} seems to start with a title. Remove the lines above the header."
+            )
         if like and like.named and set(map(str.strip, rows[0])) == set(like.names):
             return True
         return has_header(self.file, rows, set(self._gaps))
@@ -111,8 +115,6 @@ class CsvInput:
         except UnicodeDecodeError:
             raise parsing.not_utf8(place) from None
         names = [name.strip() for name in cells.unescaped(pa.chunked_array([first[1]])).to_pylist()]
-        if self._width > 1 and not any(names[1:]):
-            raise ValueError(f"{place} seems to be a title. Remove the lines above the header.")
         for index in [index for index, name in enumerate(names) if not name]:
             names[index] = f"Unnamed: {index}" + ".1" * (f"Unnamed: {index}" in names)
         require_distinct(self.file.name, names)
