@@ -30,7 +30,7 @@ def main() -> int:
     libraries = ["dunsup", "numpy", "numba", "dask", "scikit-learn", "dask-ml"]
     print(f"{os.cpu_count()} cores, BLAS kernels {', '.join(sorted(kernels))}")
     print(", ".join(f"{library} {version(library)}" for library in libraries))
-    results = [harness.run(name) for name in names]
+    results = [harness.CASES[name]() for name in names]
     return 0 if all(results) else 1
 
 

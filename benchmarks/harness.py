@@ -35,17 +35,28 @@ class Measurement(NamedTuple):
     loss: float | None
 
 
-CASES: dict[str, Callable[[], Contest]] = {}
+CASES: dict[str, Callable[[], bool]] = {}
+"""Each prints its table, and returns whether dunsup's result was as good as each peer's."""
 
 
 def case(name: str, make: Callable[[], Contest]) -> None:
-    """Register a case. `make` builds its data, and is called only if the case is run."""
-    CASES[name] = make
+    """Register a contest. `make` builds its data, and is called only if the case is run."""
+    CASES[name] = lambda: _compare(name, make())
 
 
-def run(name: str) -> bool:
-    """Run a case, print its table, and return whether dunsup's result was as good as each peer's."""
-    contest = CASES[name]()
+def report(name: str, lines: Callable[[], Iterator[str]]) -> None:
+    """Register a measurement that has no peer."""
+
+    def show() -> bool:
+        print(f"\n{name}")
+        for line in lines():
+            print(f"  {line}", flush=True)
+        return True
+
+    CASES[name] = show
+
+
+def _compare(name: str, contest: Contest) -> bool:
     found = {who: _measure(work, contest.loss) for who, work in contest.contenders.items()}
     ours, *_ = found.values()
     print(f"\n{name}\n  {'':28}{'seconds':>9}{'ratio':>8}{'added MB':>10}  loss")

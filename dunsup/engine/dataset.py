@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -166,10 +166,10 @@ class Dataset:
         allow_empty
             Whether to return None, and not to raise, if there are no rows.
         """
+        # A second attempt has the same tags, and so takes no hint that the first one has left.
+        work = partial(_summarize, kernel, args, self.schema.names, hints and hints.next_tags())
 
         def attempt(plan: Plan) -> Any:
-            tags = hints.next_tags() if hints else None
-            work = partial(_summarize, kernel, args, self.schema.names, tags)
             plan = plan._replace(task_bytes=max(plan.task_bytes, plan.block_bytes + scratch))
             name = getattr(kernel, "__name__", "kernel").strip("_<>")
             last = finish and partial(_finish, finish)
@@ -191,14 +191,14 @@ class Dataset:
         schema = schema._replace(ids=self.schema.ids, weighted=self.schema.weighted)
         return Dataset(Mapped(self.source, kernel, self.schema, schema, scratch), schema)
 
-    def stream(self, kernel: Callable[[Block], Result]) -> Iterator[Result]:
+    def stream(self, kernel: Callable[[Block], Result]) -> Generator[Result, None, None]:
         """`kernel(block)` for each block that has rows, in order, with few in memory at once."""
         plan, scheduler = self.source.plan(use_cache=True), current_scheduler()
         work = partial(_summarize, kernel, (), self.schema.names, None)
         # One window is being consumed while the next is computed.
         room = scheduler.memory_limit() // max(1, plan.task_bytes + 2 * plan.block_bytes)
         width, blocks = max(1, min(2 * scheduler.n_threads(), room)), range(len(plan.parts))
-        context = contextvars.copy_context()
+        context, lengths = contextvars.copy_context(), []
         with (
             ThreadPoolExecutor(1) as ahead,
             progress.stage("writing", "blocks", len(blocks)) as tick,
@@ -213,10 +213,12 @@ class Dataset:
                 results = upcoming.result()
                 upcoming = start(first + width) if first + width < len(blocks) else None
                 for (n_rows,), result in results:
+                    lengths.append(n_rows)
                     if n_rows:
                         yield result
                     if tick:
                         tick()
+        self.source.record(lengths)
 
     def floats(self) -> Dataset:
         """The rows as float32 or float64, which is what kernels take."""

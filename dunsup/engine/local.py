@@ -1,6 +1,7 @@
 """Running on this machine, with each process's peak memory under a limit."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -35,6 +36,8 @@ def local_cluster(
             scheduler_kwargs={"dashboard": False},
             memory_limit=None,  # The ledger of each worker keeps the limit.
             silence_logs=logging.CRITICAL,
+            # Ctrl-C goes to a whole process group. It is for the client, which stops the workers.
+            preload=["import os\nos.setpgid(0, 0)"] if hasattr(os, "setpgid") else [],
         ) as cluster,
     ):
         yield cluster

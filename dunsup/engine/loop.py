@@ -9,6 +9,9 @@ from dunsup.engine.checkpoint import current_checkpoint
 
 State = TypeVar("State")
 
+# Starts that reach one optimum number its parts differently, and rounding must not choose.
+_SAME_LOSS = 1e-6
+
 _outer_path: ContextVar[str] = ContextVar("outer_path", default="")
 
 
@@ -71,7 +74,8 @@ def best_of(n_starts: int, kind: type[State], run: Callable[[int], State]) -> St
 
     def step(so_far: _Starts) -> _Starts:
         result: Any = run(so_far.n_done)
-        is_best = so_far.best is None or result.loss < so_far.best["loss"]
+        least = so_far.best and so_far.best["loss"]
+        is_best = least is None or result.loss < least - _SAME_LOSS * abs(least)
         return _Starts(so_far.n_done + 1, _fields(result) if is_best else so_far.best)
 
     outcome = iterate("starts", _Starts, lambda: _Starts(0, None), step, max_iter=n_starts)

@@ -122,22 +122,26 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
         if not is_lazy(X) or collections.is_frame(X):
             data = table_of(X, for_results=for_results, estimator=self)
-            validate_data(self, collections.outline(X), reset=reset, skip_check_array=True)
-            return data
+            # Names count only where both sides have them. The steps of a pipeline that was fitted
+            # on files have names, and hand each other bare arrays when the input is in memory.
+            if reset or (data.schema.names and hasattr(self, "feature_names_in_")):
+                validate_data(self, collections.outline(X), reset=reset, skip_check_array=True)
+            return self._of_known_width(data)
         data = table_of(X, for_results=for_results)
         names = data.schema.names
         if reset:
             self.n_features_in_ = data.n_features
             if names:
                 self.feature_names_in_ = np.array(names, dtype=object)
-        elif not hasattr(self, "n_features_in_"):
-            return data
-        elif names and (known := self._feature_schema(data.dtype).names) and known != names:
+        elif names and (known := tuple(getattr(self, "feature_names_in_", names))) != names:
             return data.select(known)
-        elif data.n_features != self.n_features_in_:
+        return self._of_known_width(data)
+
+    def _of_known_width(self, data: Dataset) -> Dataset:
+        if data.n_features != (expected := getattr(self, "n_features_in_", data.n_features)):
             raise ValueError(
-                f"The input has {data.n_features} columns, and the model was fitted on "
-                f"{self.n_features_in_}."
+                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
+                f"{expected} features as input."
             )
         return data
 

@@ -68,6 +68,11 @@ def stack(pieces: list[Rows]) -> Rows:
     return np.concatenate(pieces)
 
 
+def take_rows(values: Rows, rows: Vector) -> Rows:
+    """`values[rows]`, by the quickest way."""
+    return values.take(rows, axis=0) if isinstance(values, np.ndarray) else values[rows]
+
+
 def size_of(value: Any) -> int:
     """The bytes of the arrays in an array, a sparse matrix, a table or a tuple of them."""
     if isinstance(value, tuple):

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dunsup.engine import Block, Dataset, require_memory
-from dunsup.numerics.arrays import canonical, read_only
-from dunsup.sampling.draws import Sample, draw
+from dunsup.numerics.arrays import canonical, read_only, take_rows
+from dunsup.sampling.draws import Sample, draw_evenly
 
 Result = TypeVar("Result")
 
-# A pass costs a random number for every row, so it draws many batches: as many as fit in this.
+# A pass costs a task for every block, so it draws many batches: as many as fit in this.
 _ROUND_BYTES = 2**24
 _MOST_BATCHES = 256
 
@@ -40,7 +40,7 @@ class Batches(NamedTuple):
 
     def draw_round(self, data: Dataset, seed: int, steps: Callable[[Sample], Result]) -> Result:
         """Draw a round's rows, and return what the picklable `steps` makes of them."""
-        return data.sum(draw, seed, self.share, finish=steps)
+        return data.sum(draw_evenly, seed, self.share, finish=steps)
 
     def split(self, sample: Sample, seed: int) -> Iterator[Block]:
         """A round's rows in random batches of about `size`, with their own weights."""
@@ -48,4 +48,4 @@ class Batches(NamedTuple):
         weights = rows.weights_or_ones() * self.share
         order = np.random.default_rng(seed).permutation(rows.n_rows)
         for batch in filter(len, np.array_split(order, self.per_round)):
-            yield Block(canonical(rows.values[batch]), read_only(weights[batch]))
+            yield Block(canonical(take_rows(rows.values, batch)), read_only(weights[batch]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dunsup.engine import Block, Dataset
-from dunsup.numerics.arrays import Rows, Vector, canonical, read_only, stack
+from dunsup.numerics.arrays import Rows, Vector, canonical, read_only, stack, take_rows
 from dunsup.numerics.streams import uniforms
 
 
@@ -30,7 +30,17 @@ def draw(block: Block, seed: int, chances: Vector | float) -> Sample:
     weights = block.weights_or_ones()
     rows = np.flatnonzero((uniforms(seed, block.start, block.n_rows) < chances) & (weights > 0))
     chances = np.minimum(1, np.broadcast_to(chances, block.n_rows)[rows])
-    return Sample([block.values[rows]], [weights[rows] / chances])
+    return Sample([take_rows(block.values, rows)], [weights[rows] / chances])
+
+
+def draw_evenly(block: Block, seed: int, share: float) -> Sample:
+    """As `draw`, for one row out of each run of `1 / share`, at no cost for the others."""
+    first, last = int(block.start * share), int((block.start + block.n_rows) * share) + 1
+    places = np.arange(first, last) + uniforms(seed, first, last - first)
+    rows = (places / share).astype(np.intp) - block.start
+    rows = rows[(rows >= 0) & (rows < block.n_rows)]
+    weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
+    return Sample([take_rows(block.values, rows[weights > 0])], [weights[weights > 0] / share])
 
 
 def sample_by_weight(data: Dataset, size: int, weight: float, seed: int) -> Block:

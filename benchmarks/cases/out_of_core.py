@@ -1,0 +1,85 @@
+"""A 4 GB Zarr store under a memory limit of 1 GB, against one parallel read of it."""
+
+import atexit
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+import psutil
+import zarr
+
+import dunsup as du
+from benchmarks.harness import Contest, case, report
+from dunsup.engine.local import on_this_machine
+
+ROWS, COLUMNS, BLOBS, LIMIT = 31_250_000, 32, 64, "1GB"
+
+
+@cache
+def store() -> Path:
+    """Unit-variance float32 blobs whose centres have standard deviation 2, compressed by zstd."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    rows, _ = du.make_blobs(
+        ROWS, COLUMNS, centers=BLOBS, center_std=2, dtype="float32", random_state=0
+    )
+    du.write(rows, folder / "blobs.zarr")
+    return folder / "blobs.zarr"
+
+
+def read_once():
+    array = zarr.open_array(store(), mode="r")
+    step = array.chunks[0]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for _ in pool.map(lambda start: len(array[start : start + step]), range(0, ROWS, step)):
+            pass
+
+
+def against_one_read(make_model):
+    model = make_model(zarr.open_array(store(), mode="r"))
+
+    def fit():
+        with on_this_machine(memory_limit=LIMIT):
+            assert getattr(model.fit(du.read(store())), "n_iter_", 20) == 20
+
+    return Contest({"dunsup": fit, "one parallel read": read_once})
+
+
+def peak_memory():
+    """Whole commands, start-up included: the time, and the largest peak of any of its processes."""
+    twenty = "--n-clusters 64 --init random --n-init 1 --max-iter 20 --tol 0"
+    for method in "pca --n-components 10", f"kmeans {twenty}", "kmeans --n-clusters 64":
+        for workers in "", "--workers 2":
+            outputs = "-o model.zarr --write result.zarr --overwrite --quiet"
+            command = f"fit {method} blobs.zarr {outputs} --memory-limit {LIMIT} {workers}"
+            seconds, peak = _watch([sys.executable, "-m", "dunsup", *command.split()])
+            yield f"{method} {workers}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB"
+
+
+def _watch(command):
+    folder, peak = store().parent, 0
+    start = time.perf_counter()
+    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                for process in run, *run.children(recursive=True):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+            time.sleep(0.05)
+    assert run.returncode == 0
+    return time.perf_counter() - start, peak
+
+
+case("4GB-pca", partial(against_one_read, lambda _: du.PCA(10)))
+case(
+    "4GB-kmeans-20-iterations",
+    partial(against_one_read, lambda X: du.KMeans(BLOBS, init=X[:BLOBS], max_iter=20, tol=0)),
+)
+report("4GB-peak-memory", peak_memory)

@@ -1,0 +1,59 @@
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import dunsup as du
+from tests.rows import blobs
+
+X = blobs(n_columns=3)
+TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"n_clusters": 0}, "n_clusters must be an integer of at least 1, not 0"),
+        ({"n_clusters": True}, "not True"),
+        ({"n_clusters": 2.5}, "not 2.5"),
+        ({"tol": float("nan")}, "tol must be a number of at least 0, not nan"),
+        ({"metric": "manhattan"}, "metric must be 'euclidean' or 'cosine', not 'manhattan'"),
+        ({"n_init": "many"}, "an integer of at least 1 or 'auto'"),
+    ],
+)
+def test_a_bad_parameter_is_named_with_what_it_may_be(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        du.KMeans(**parameters).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (da.ones(5), "one value for each row"),
+        (da.ones((2, 2, 2)), "rows and columns"),
+        (da.ones((5, 0)), "no columns"),
+        (da.ones((5, 2), dtype=complex), "real numbers"),
+        (dd.from_pandas(TABLE.assign(city="Oslo"), npartitions=1), '"city" holds'),
+        (np.ma.masked_less(X, 0), "masked"),
+        (da.ma.masked_less(da.from_array(X), 0), "masked"),
+        (
+            dd.from_pandas(TABLE.astype("Float64").shift(), npartitions=1),
+            'row 0 of partition 0, column "a"',
+        ),
+    ],
+)
+def test_what_is_no_table_of_numbers_is_refused(rows, message):
+    with pytest.raises(ValueError, match=message):
+        du.StandardScaler().fit(rows)
+
+
+def test_a_data_sets_columns_are_matched_by_name(tmp_path):
+    model = du.KMeans(3, random_state=0).fit(TABLE)
+    TABLE[["c", "a", "b"]].assign(extra=1.0).to_parquet(tmp_path / "shuffled.parquet")
+    labels = model.predict(du.read(tmp_path / "shuffled.parquet"))
+    np.testing.assert_array_equal(labels, model.labels_)
+    with pytest.raises(ValueError, match='lacks 1 of the model\'s columns: "b"'):
+        model.predict(du.read(tmp_path / "shuffled.parquet", exclude=["b"]))
+    with pytest.raises(ValueError, match="has 2 features, but KMeans is expecting 3"):
+        model.predict(da.ones((4, 2)))

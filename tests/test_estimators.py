@@ -1,0 +1,349 @@
+"""What every estimator must do. A new one joins with a line in `CASES`."""
+
+import pickle
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import sklearn.cluster
+import sklearn.decomposition
+import sklearn.preprocessing
+import zarr
+from scipy.spatial.distance import pdist
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
+
+import dunsup as du
+from dunsup.engine import settings
+from dunsup.engine.progress import listening
+from dunsup.estimator.saving import public_estimators
+from tests.rows import (
+    after_iterations,
+    assert_same_bits,
+    blobs,
+    computed,
+    csr_chunks,
+    in_blocks,
+    interrupt,
+    reads,
+)
+
+X = blobs()
+X.flags.writeable = False
+COLUMNS = list("abcde")
+
+
+class Case(NamedTuple):
+    model: object
+    oracle: object
+    """An independent estimator with the same main result, or a function that checks that."""
+    iterates: bool = False
+    draws_rows: bool = False
+    """Whether the fit samples rows, so that weights equal repeated rows only on average."""
+    sparse_as: object = None
+    """The parameters with which dense rows give the result of sparse ones, if not the same."""
+
+
+def same_partition_as(peer):
+    def check(labels):
+        pairs = set(zip(labels, peer.fit_predict(X), strict=True))
+        assert len(pairs) == len(set(labels)) == peer.n_clusters
+
+    return check
+
+
+def has_mahalanobis_distances(rows):
+    np.testing.assert_allclose(pdist(rows), pdist(X, "mahalanobis"), rtol=1e-3)
+
+
+k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
+exact_pca = sklearn.decomposition.PCA(2, svd_solver="full")
+CASES = {
+    "standardize": Case(
+        du.StandardScaler(), sklearn.preprocessing.StandardScaler(), sparse_as={"with_mean": False}
+    ),
+    "normalize": Case(du.Normalizer(), sklearn.preprocessing.Normalizer()),
+    "whiten": Case(du.Whitener(), has_mahalanobis_distances),
+    "pca": Case(du.PCA(2), exact_pca),
+    "pca-tsqr": Case(du.PCA(2, svd_solver="tsqr"), exact_pca),
+    "pca-randomized": Case(
+        du.PCA(2, svd_solver="randomized", n_oversamples=1, random_state=0),
+        exact_pca,
+        iterates=True,
+    ),
+    "svd": Case(du.TruncatedSVD(2), sklearn.decomposition.TruncatedSVD(2, algorithm="arpack")),
+    "kmeans": Case(du.KMeans(3, random_state=0), same_partition_as(k_means), draws_rows=True),
+    "kmeans-given": Case(
+        du.KMeans(6, init=X[:6], tol=0),
+        sklearn.cluster.KMeans(6, init=X[:6], n_init=1, tol=0),
+        iterates=True,
+    ),
+    "kmeans-restarts": Case(
+        du.KMeans(3, init="random", random_state=0),
+        same_partition_as(k_means),
+        iterates=True,
+        draws_rows=True,
+    ),
+    "minibatch-kmeans": Case(
+        du.MiniBatchKMeans(3, batch_size=200, random_state=0),
+        same_partition_as(k_means),
+        iterates=True,
+        draws_rows=True,
+    ),
+}
+
+
+def cases(where=lambda case: True):
+    chosen = {name: case for name, case in CASES.items() if where(case)}
+    return pytest.mark.parametrize("case", chosen.values(), ids=chosen)
+
+
+def main_result(model, rows):
+    return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
+
+
+def fitted_result(case, rows, **weights):
+    return computed(main_result(clone(case.model).fit(rows, **weights), rows))
+
+
+def assert_close(result, expected, tolerance=1e-6):
+    np.testing.assert_allclose(result, expected, atol=tolerance * np.abs(expected).max())
+
+
+def frame(rows):
+    return pd.DataFrame(rows, columns=COLUMNS, index=np.arange(len(rows)) * 2)
+
+
+def test_every_public_estimator_has_a_case():
+    assert {type(case.model) for case in CASES.values()} == set(public_estimators().values())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", public_estimators().values(), ids=public_estimators())
+def test_scikit_learns_conformance_checks_pass(kind):
+    draws_rows = any(type(case.model) is kind and case.draws_rows for case in CASES.values())
+    reason = "A seed draws other rows from repeated ones, as in scikit-learn's own k-means."
+    expected = {
+        f"check_sample_weight_equivalence_on_{layout}_data": reason
+        for layout in ("dense", "sparse")
+        if draws_rows
+    }
+    check_estimator(kind(), expected_failed_checks=expected, on_skip=None)
+
+
+@cases()
+def test_agrees_with_an_independent_oracle(case):
+    result = fitted_result(case, X)
+    if callable(case.oracle):
+        case.oracle(result)
+    else:
+        assert_close(result, main_result(clone(case.oracle).fit(X), X), 1e-4)
+
+
+def lazily_filtered(rows):
+    padded = da.from_array(np.insert(rows, [0, 200, 200], 1e6, axis=0), chunks=(100, -1))
+    return padded[padded[:, 0] < 1e5]
+
+
+def filtered_frame(rows):
+    padded = dd.from_pandas(frame(np.r_[np.full((200, 5), 1e6), rows]), npartitions=5)
+    return padded[padded.a < 1e5]
+
+
+LAYOUTS = {
+    "empty blocks": lambda rows: in_blocks(rows, [250, 0, 350, 0]),
+    "blocks of one row": lambda rows: in_blocks(rows, [1] * 20 + [580]),
+    "unknown lengths": lambda rows: in_blocks(rows, 7, known=False),
+    "cached": lambda rows: in_blocks(rows, 7, known=False).cache(),
+    "chunks both ways": lambda rows: da.from_array(rows, chunks=((250, 0, 350, 0), (2, 3))),
+    "filtered array": lazily_filtered,
+    "filtered frame": filtered_frame,
+    "zarr": lambda rows: zarr.create_array({}, data=rows, chunks=(64, 2)),
+    "pandas": frame,
+    "lists": np.ndarray.tolist,
+    "fortran order": np.asfortranarray,
+    "strided": lambda rows: np.repeat(rows, 2, axis=1)[:, ::2],
+    "big-endian": lambda rows: da.from_array(rows.astype(">f8"), chunks=(100, -1)),
+}
+
+
+@cases()
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_the_layout_changes_the_result_only_by_rounding(case, layout):
+    expected = fitted_result(case, X)
+    with settings.override(block_size=6000):
+        assert_close(fitted_result(case, layout(X)), expected)
+
+
+@cases()
+@pytest.mark.parametrize(
+    "layout", [scipy.sparse.csr_array, scipy.sparse.coo_matrix, lambda x: csr_chunks(x, (150, 3))]
+)
+def test_sparse_rows_give_the_dense_result(case, layout):
+    rows = np.where(np.abs(X) > 1, X, 0)
+    model = clone(case.model).set_params(**case.sparse_as or {})
+    with settings.override(block_size=6000):
+        assert_close(fitted_result(case, layout(rows)), fitted_result(Case(model, None), rows))
+
+
+@cases()
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint8, np.int64])
+def test_other_types_give_the_float64_result(case, dtype):
+    rows = (X * 4 + 120).astype(dtype)
+    if isinstance(getattr(case.model, "init", None), np.ndarray):
+        case = case._replace(model=clone(case.model).set_params(init=rows[:6].astype(float)))
+    assert_close(
+        fitted_result(case, in_blocks(rows, 3)), fitted_result(case, rows.astype(float)), 1e-4
+    )
+
+
+@cases()
+def test_results_come_in_the_kind_of_the_input(case):
+    model = clone(case.model).fit(X)
+    expected = main_result(model, X)
+    assert type(expected) is np.ndarray
+    assert expected.flags.writeable
+    array = main_result(model, da.from_array(X, chunks=((10, 555, 35), -1)))
+    assert array.chunks[0] == (10, 555, 35)
+    assert array.dtype == expected.dtype
+    dataset = main_result(model, in_blocks(X, [1, 10, 0, 554, 35]))
+    assert isinstance(dataset, du.Dataset)
+    series = main_result(model, dd.from_pandas(frame(X), npartitions=3))
+    assert series.compute().index.equals(frame(X).index)
+    for lazy in array, dataset, dataset.to_dask(), series:
+        np.testing.assert_array_equal(np.asarray(lazy), expected)  # A row's bits are its own.
+
+
+@cases(lambda case: hasattr(case.model, "transform"))
+def test_set_output_leaves_lazy_results_lazy(case, tmp_path):
+    model = clone(case.model).set_output(transform="pandas")
+    assert isinstance(model.fit_transform(X), pd.DataFrame)
+    assert isinstance(model.transform(in_blocks(X, 3, log=tmp_path)), du.Dataset)
+    assert reads(tmp_path) == []
+
+
+@cases(lambda case: not case.draws_rows)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_weights_equal_repeated_rows(case, lazy):
+    weights = np.arange(len(X)) % 4
+    expected = main_result(clone(case.model).fit(np.repeat(X, weights, axis=0)), X)
+    given = da.from_array(weights, chunks=77) if lazy else weights
+    model = clone(case.model).fit(in_blocks(X, 4, known=False), sample_weight=given)
+    assert_close(main_result(model, X), expected, 1e-4)
+
+
+@cases()
+def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
+    rows = in_blocks(blobs(6000), 10, delay=0.005)
+    expected = clone(case.model).fit(rows)
+    for config in {"scheduler": "sync"}, {"num_workers": 4}, {"dunsup.memory-limit": "800kB"}:
+        with dask.config.set(config):
+            assert_same_bits(clone(case.model).fit(rows), expected)
+    with on_cluster():
+        model = clone(case.model).fit(rows)
+        result = computed(main_result(model, rows))
+    assert_same_bits(model, expected)
+    np.testing.assert_array_equal(result, computed(main_result(expected, rows)))
+
+
+@cases(lambda case: not isinstance(case.model, du.Normalizer))
+@pytest.mark.parametrize("where", ["threads", "cluster"])
+def test_a_fit_reads_each_block_once(case, where, on_cluster, tmp_path):
+    with on_cluster() if where == "cluster" else listening():
+        clone(case.model).fit(in_blocks(X, 5, log=tmp_path, known=False))
+    assert reads(tmp_path) == list(range(5))
+
+
+@cases()
+@pytest.mark.parametrize("store", ["save", "pickle"])
+def test_a_stored_model_is_the_same_model(case, store, tmp_path):
+    model = clone(case.model).fit(dd.from_pandas(frame(X), npartitions=3))
+    if store == "save":
+        du.save(model, tmp_path / "model.zarr")
+        loaded = du.load(tmp_path / "model.zarr")
+    else:
+        loaded = pickle.loads(pickle.dumps(model))
+    assert not hasattr(loaded, "labels_")
+    assert_same_bits(loaded, model)
+    np.testing.assert_equal(loaded.get_params(), model.get_params())
+    np.testing.assert_array_equal(main_result(loaded, frame(X)), main_result(model, frame(X)))
+
+
+@cases(lambda case: case.iterates)
+def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
+    rows, undisturbed, resumed = in_blocks(X, 3), [], []
+    with listening(undisturbed.append):
+        expected = clone(case.model).fit(rows)
+    with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
+        model = clone(case.model)
+        with pytest.raises(KeyboardInterrupt), after_iterations(2, interrupt):
+            model.fit(rows)
+        assert list(tmp_path.iterdir())
+        with listening(resumed.append):
+            assert_same_bits(model.fit(rows), expected)
+    steps = [sum(e.unit == "iterations" for e in events) for events in (undisturbed, resumed)]
+    assert steps[1] == steps[0] - 2
+    assert not list(tmp_path.iterdir())
+
+
+@cases()
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("layout", [da.from_array, csr_chunks])
+def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
+    rows = X.copy()
+    rows[591, 3] = value
+    rows, model = layout(rows, (60, 5)), clone(case.model)
+    with settings.override(block_size=2400):
+        with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
+            computed(main_result(model.fit(rows), rows))
+        with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
+            computed(main_result(model.fit(X), rows))
+
+
+@cases(lambda case: not isinstance(case.model, du.Normalizer))
+def test_a_fit_that_fails_leaves_no_model(case):
+    model = clone(case.model).fit(X)
+    with pytest.raises(ValueError, match="no rows"):
+        model.fit(in_blocks(X[:0], [0, 0], known=False))
+    with pytest.raises(NotFittedError):
+        main_result(model, X)
+
+
+@cases(lambda case: not isinstance(case.model, du.Normalizer))
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        (np.zeros(600), "zero"),
+        (np.r_[np.ones(599), -1], "row 599: a weight must be finite and not negative"),
+        (np.ones(7), r"shape \(7,\)"),
+    ],
+)
+def test_bad_weights_are_refused(case, weights, message):
+    with pytest.raises(ValueError, match=message):
+        clone(case.model).fit(X, sample_weight=weights)
+
+
+@cases()
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("n_distinct", [1, 2])
+def test_repeated_rows_give_finite_results_or_a_reason(case, n_distinct):
+    rows = np.repeat(X[:n_distinct], 50, axis=0)
+    try:
+        result = fitted_result(case, rows)
+    except ValueError as error:
+        assert "same" in str(error)
+    else:
+        assert np.isfinite(result).all()
+
+
+@cases(lambda case: not isinstance(case.model, du.Normalizer))
+def test_work_over_the_memory_limit_is_refused_before_a_read(case, tmp_path):
+    with settings.override(memory_limit="10kB"), pytest.raises(MemoryError, match="needs about"):
+        clone(case.model).fit(in_blocks(X, 2, log=tmp_path))
+    assert reads(tmp_path) == []
