@@ -62,28 +62,43 @@ def fit(
     parameters: dict[str, Any],
     *files: Files,
     output: Annotated[
-        str | None, Parameter(name=["--output", "-o"], group=OUTPUT, help="The model, a .zarr.")
+        str | None,
+        Parameter(
+            name=["--output", "-o"], metavar="MODEL", group=OUTPUT, help="The model, a .zarr."
+        ),
     ] = None,
     write: Annotated[
         str | None,
-        Parameter(group=OUTPUT, help="The result for each row: .csv, .parquet, .zarr or .npy."),
+        Parameter(
+            metavar="FILE",
+            group=OUTPUT,
+            help="The result for each row: .csv, .parquet, .zarr or .npy.",
+        ),
     ] = None,
     extras: Extras = None,
     reading: Reading = _AS_USUAL,
     weights: Annotated[
-        str | None, Parameter(group=INPUT, help="The column of sample weights.")
+        str | None, Parameter(metavar="COLUMN", group=INPUT, help="The column of sample weights.")
     ] = None,
     standardize: Annotated[
         Switch, Parameter(group=INPUT, help="First scale each column to mean 0 and variance 1.")
     ] = False,
     pca: Annotated[
         str | None,
-        Parameter(group=INPUT, help="First reduce to this many components, or share of variance."),
+        Parameter(
+            metavar="N",
+            group=INPUT,
+            help="First reduce to this many components, or share of variance.",
+        ),
     ] = None,
     running: Running = _ON_THREADS,
     checkpoint: Annotated[
         str | None,
-        Parameter(group=RUN, help="A folder of checkpoints, from which a killed fit goes on."),
+        Parameter(
+            metavar="DIR",
+            group=RUN,
+            help="A folder of checkpoints, from which a killed fit goes on.",
+        ),
     ] = None,
 ) -> None:
     """Fit a model to files."""
@@ -139,7 +154,7 @@ def show(
     *,
     as_json: Annotated[Switch, Parameter(name="--json")] = False,
     export: Literal["centres", "centers", "components"] | None = None,
-    output: Annotated[str | None, Parameter(name=["--output", "-o"])] = None,
+    output: Annotated[str | None, Parameter(name=["--output", "-o"], metavar="FILE")] = None,
     overwrite: Switch = False,
 ) -> None:
     """Show what a model found, or export its centres or components.

@@ -16,7 +16,9 @@ METHOD, INPUT, OUTPUT, RUN = (
     Group(name, sort_key=rank) for rank, name in enumerate(["Method", "Input", "Output", "Run"], 1)
 )
 
-List: TypeAlias = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+List: TypeAlias = Annotated[
+    list[str] | None, Parameter(negative=(), json_list=False, metavar="LIST")
+]
 Switch: TypeAlias = Annotated[bool, Parameter(negative=(), show_default=False)]
 Files: TypeAlias = Annotated[
     str,
@@ -30,6 +32,7 @@ Target: TypeAlias = Annotated[
     str,
     Parameter(
         name=["--output", "-o"],
+        metavar="FILE",
         group=OUTPUT,
         help="A .csv, .csv.gz, .parquet, .parquet/ (a folder of parts), .zarr or .npy.",
     ),
@@ -50,8 +53,7 @@ class Reading:
     """How files are read."""
 
     ids: List = None
-    """The columns that travel to the results (default: all that are not features).
-    Lists are separated by commas, or are @file."""
+    """The columns that travel to the results, as a,b or @file (default: all but the features)."""
     columns: List = None
     """The features (default: the columns of numbers)."""
     exclude: List = None
@@ -72,9 +74,9 @@ class Reading:
 class Running:
     """Where and how a job runs."""
 
-    workers: int | None = None
+    workers: Annotated[int | None, Parameter(metavar="N")] = None
     """Use this many local processes, and not threads."""
-    memory_limit: str | None = None
+    memory_limit: Annotated[str | None, Parameter(metavar="SIZE")] = None
     """The most memory for each process, such as 4GB (default: half of the machine's in all)."""
     overwrite: Switch = False
     """Replace outputs that exist."""

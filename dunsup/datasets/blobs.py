@@ -25,10 +25,10 @@ def make_blobs(
     return_centers: bool = False,
     dtype: FloatType = "float64",
 ) -> tuple[Any, ...]:
-    """Lazy rows from round Gaussian clusters, and the cluster of each.
+    """Rows from round Gaussian clusters.
 
-    Each row picks its cluster at random. Its values depend on the seed and on its number, and not
-    on the block size or on how many rows follow.
+    The rows and their labels are lazy. Each row picks its cluster at random. Its values depend on
+    the seed and on its number, and not on the block size or on how many rows follow.
 
     Parameters
     ----------

@@ -22,11 +22,11 @@ def make_low_rank(
     random_state: Seed = None,
     dtype: FloatType = "float64",
 ) -> Dataset:
-    """Lazy Gaussian rows whose variance lies mostly in a few random directions.
+    """Gaussian rows whose variance lies mostly in a few random directions.
 
     The standard deviation along direction i is the i-th singular value of scikit-learn's
-    `make_low_rank_matrix`: `(1 - t) exp(-(i / r)²) + t exp(-i / 10r)`. The values do not depend on
-    the block size. The directions are held in memory.
+    `make_low_rank_matrix`: `(1 - t) exp(-(i / r)²) + t exp(-i / 10r)`. The rows are lazy, and do
+    not depend on the block size. The directions are held in memory.
 
     Parameters
     ----------

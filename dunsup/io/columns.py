@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN = 16
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
 
     reasons = {name: _reason_aside(name, layouts.values()) for name in known}
     if options.columns is not None:
-        reasons = dict.fromkeys(known, "not chosen") | dict.fromkeys(options.columns, "")
+        reasons = {name: reason or "not chosen" for name, reason in reasons.items()}
+        reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(options.columns, "")
     else:
         reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(weights, "weight")
     reasons |= dict.fromkeys(options.exclude, "excluded")

@@ -131,8 +131,8 @@ def _walk(system: Any, path: str, name_of: Callable[[str], str]) -> Iterator[Fil
     file = File(system, path, name_of(path), 0)
     with file.reading():
         details = system.info(path)
-    if details["type"] == "other":
-        raise ValueError(f"{file.name} is a pipe or a device. Save it as a file first.")
+    if details["type"] == "other" or (details["type"] == "file" and details["size"] is None):
+        raise ValueError(f"{file.name} is a stream of unknown length. Save it as a file first.")
     if details["type"] != "directory":
         yield file._replace(size=details["size"])
     elif path.lower().endswith(".zarr") or any(system.exists(f"{path}/{m}") for m in _ZARR_MARKERS):

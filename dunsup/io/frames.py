@@ -57,7 +57,14 @@ def _table(frame: Any) -> pa.Table:
         columns.append((name if isinstance(name, str) else f"column_{name}", column))
     names = [str(name) for name, _ in columns]
     require_distinct("The frame", names)
-    return pa.table([pa.array(column, from_pandas=True) for _, column in columns], names)
+    return pa.table([_array(name, column) for name, column in columns], names)
+
+
+def _array(name: str, column: Any) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise ValueError(f'The column "{name}" cannot be written: {error}.') from None
 
 
 def _plan(frame: Any, table: pa.Table, gapless: list[str]) -> tuple[Selection, Schema]:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from dunsup.engine import Block, Dataset
 from dunsup.engine.block import RowNumbers
+from dunsup.engine.schedulers import current_scheduler
 from dunsup.io import forward
 from dunsup.io.columns import ReadOptions, Selection
 from dunsup.io.files import File
@@ -25,6 +26,8 @@ from dunsup.io.tables import block_of_table, columns_of, table_of_block, table_s
 _BUFFER_BYTES = 2**16
 # What a decoder holds of each column: a page as stored and as decoded, and a dictionary.
 _DECODER_BYTES = 3 * 2**20
+# The share of the memory limit that the decoders of one stream may have.
+_DECODER_SHARE = 1 / 8
 _SAMPLED_ROWS = 2048
 
 
@@ -35,6 +38,8 @@ class _Groups(NamedTuple):
     indices: range
     n_rows: int
     batch_rows: int
+    band: int
+    """The most columns that are decoded side by side."""
     key: str
 
 
@@ -57,13 +62,16 @@ class ParquetInput:
         return sum(self._nbytes(group, selection) for group in self._groups)
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
-        first = 0
+        first, room = 0, int(current_scheduler().memory_limit() * _DECODER_SHARE)
         for indices, nbytes in self._runs(selection, block_bytes):
             n_rows = sum(self._groups[index].num_rows for index in indices)
             # A group somewhat above the size is not worth the stream that dividing it takes.
             count = 1 if nbytes <= 2 * block_bytes else -(-nbytes // block_bytes)
-            groups = _Groups(self.file, indices, n_rows, -(-n_rows // count), uuid.uuid4().hex)
-            scratch = min(nbytes, _DECODER_BYTES * len(selection.needed))
+            n_columns = len(selection.needed)
+            decoder_bytes = min(_DECODER_BYTES, 1 + 2 * nbytes // n_columns)
+            band = min(n_columns, max(1, room // decoder_bytes))
+            batch_rows, scratch = -(-n_rows // count), band * decoder_bytes
+            groups = _Groups(self.file, indices, n_rows, batch_rows, band, uuid.uuid4().hex)
             for index, start in enumerate(range(0, n_rows, max(1, groups.batch_rows))):
                 rows = min(groups.batch_rows, n_rows - start)
                 load = partial(_load, groups, selection, index, first + start)
@@ -140,10 +148,20 @@ def _load(groups: _Groups, selection: Selection, index: int, first: int) -> Bloc
         with _opened(groups.file) as reader:
             table = reader.read_row_groups(groups.indices, selection.needed, use_threads=False)
     else:
-        table = forward.take(groups.key, partial(_batches, groups, selection.needed), count, index)
+        start = partial(_tables, groups, selection.needed)
+        table = forward.take(groups.key, start, count, index)
     if table.num_rows != min(groups.batch_rows, groups.n_rows - index * groups.batch_rows):
         raise groups.file.damaged("its rows are not as many as its footer said")
     return block_of_table(table, selection, RowNumbers(first, groups.file.name))
+
+
+def _tables(groups: _Groups, names: list[str]) -> Iterator[pa.Table]:
+    """The batches of all columns. Those beyond one band are decoded first, and wait on disk."""
+    last, *others = (names[i : i + groups.band] for i in range(0, len(names), groups.band))
+    waiting = [list(map(forward.set_aside, _batches(groups, band))) for band in others]
+    for index, table in enumerate(_batches(groups, last)):
+        bands = [table, *(band[index]() for band in waiting)]
+        yield pa.table([column for band in bands for column in band.columns], names)
 
 
 def _batches(groups: _Groups, names: list[str]) -> Iterator[pa.Table]:
@@ -156,7 +174,8 @@ def _batches(groups: _Groups, names: list[str]) -> Iterator[pa.Table]:
                 table = pa.Table.from_batches(held)
                 held = [rest for rest in table.slice(groups.batch_rows).to_batches() if len(rest)]
                 yield table.slice(0, groups.batch_rows)
-        yield pa.Table.from_batches(held, None if held else pa.schema([]))
+        if held:
+            yield pa.Table.from_batches(held)
 
 
 def _write_tables(path: Path, table: pa.Table, more: Iterable[pa.Table] = ()) -> None:

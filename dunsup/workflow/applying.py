@@ -35,8 +35,8 @@ def apply_model(
     with outputs([results_path], [*files, model_path], overwrite=run.overwrite) as (draft,):
         inputs = open_inputs(files, ReadOptions(**{**stored, **changes}))
         reading = _matched(ReadOptions(**stored), feature_names(model), inputs)
-        data = dataset_of(inputs, ReadOptions(**{**asdict(reading), **changes}))
         with running(run):
+            data = dataset_of(inputs, ReadOptions(**{**asdict(reading), **changes}))
             results = results_of(model, data, extras)
             write_results(results, draft)
             if not results.n_rows:

@@ -21,8 +21,9 @@ def convert(paths: Sequence[str], reading: ReadOptions, run: Run, *, target: str
     """Write the features and ids of some files in another format, and return them."""
     write_rows, files = writer_for(target), data_files(paths)
     with outputs([target], files, overwrite=run.overwrite) as (draft,):
-        data = dataset_of(open_inputs(files, reading), reading, with_places=False)
+        inputs = open_inputs(files, reading)
         with running(run):
+            data = dataset_of(inputs, reading, with_places=False)
             write_rows(data, draft)
             if not data.n_rows:
                 raise ValueError("The input has no rows.")

@@ -58,8 +58,8 @@ def fit_files(
     targets = [path for path in (model_path, results_path) if path is not None]
     with outputs(targets, files, overwrite=run.overwrite) as drafts:
         inputs = open_inputs(files, reading)
-        data = dataset_of(inputs, reading, with_ids=results_path is not None)
         with running(run):
+            data = dataset_of(inputs, reading, with_ids=results_path is not None)
             # A lone iterative method keeps a cache of its own.
             if len(steps) > 1 or results_path is not None:
                 data = (data if data.dtype == np.float16 else data.floats()).cache()

@@ -35,7 +35,7 @@ def summarize(model: Any, *, parameters: bool = False) -> Iterator[Passage]:
         figures: dict[str, Any] = {
             name.rstrip("_"): value
             for name, value in entry.items()
-            if name.endswith("_") and isinstance(value, int | float)
+            if name.endswith("_") and type(value) in (int, float)
             if name not in ("n_features_in_", "n_samples_", "n_samples_seen_")
         }
         if hasattr(step, "explained_variance_ratio_"):

@@ -90,6 +90,17 @@ def test_a_huge_row_group_is_never_in_memory_whole():
     assert max(held) < values.nbytes / 3
 
 
+def test_a_wide_row_group_is_decoded_in_bands_under_a_small_limit():
+    values = np.random.default_rng(0).normal(size=(20_000, 200))
+    pq.write_table(table_of(values), "a.parquet")
+    before = pa.total_allocated_bytes()
+    with settings.override(block_size="1MB", memory_limit="16MB"):
+        data = du.read("a.parquet")
+        held = data.sum(lambda block: [pa.total_allocated_bytes() - before])
+        np.testing.assert_array_equal(data, values)
+    assert max(held) < 16e6 < values.nbytes
+
+
 def test_a_huge_row_group_on_workers(on_cluster, small_blocks):
     values = np.random.default_rng(0).normal(size=(3000, 2))
     pq.write_table(table_of(values), "a.parquet")

@@ -88,6 +88,13 @@ def test_blocks_of_seven_on_four_threads_read_back_exactly_every_time():
             np.testing.assert_array_equal(stored("a.zarr"), values)
 
 
+def test_a_dask_array_of_unknown_length_gets_sound_chunks():
+    rows = da.from_array(VALUES, (100, 3))
+    du.write(rows[rows[:, 0] > 0], "a.zarr")
+    np.testing.assert_array_equal(stored("a.zarr"), VALUES[VALUES[:, 0] > 0])
+    assert zarr.open_array("a.zarr").nchunks == 1
+
+
 def test_each_chunk_has_one_writer(monkeypatch, small_blocks):
     keys, put = [], zarr.storage.LocalStore.set
     monkeypatch.setattr(

@@ -10,7 +10,7 @@ import pyarrow.csv
 GAPS = (*pyarrow.csv.ConvertOptions().null_values, "<NA>", "None")
 TRUTH = {"true": 1.0, "false": 0.0}
 
-NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # A number as it is shown to people: 1,5 or 1.234,50 or $12 or (7) or 15% or 1.0D+03.
 DRESSED_NUMBER = re.compile(
     r"[-+(\u2212\u2013<>~']?\s?[$€£¥]?\s?-?(\d{1,3}([,.'\u2019\s_]\d{2,3})*[,.'\u2019\s_]\d{3}|\d*)"

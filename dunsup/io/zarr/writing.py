@@ -73,7 +73,9 @@ def write(data: Dataset, path: Path) -> None:
     plan, schema = data.layout, data.schema
     row_bytes = schema.row_bytes + _ID_BYTES * len(schema.ids or ())
     expected = len(plan.parts) * plan.block_rows if plan.lengths is None else sum(plan.lengths)
-    chunk_rows = min(cutting.block_rows(expected, row_bytes), _CHUNK_BYTES // row_bytes, expected)
+    chunk_rows = min(cutting.block_rows(expected, row_bytes), _CHUNK_BYTES // row_bytes)
+    if plan.lengths is not None:
+        chunk_rows = min(chunk_rows, expected)
     target = _create(data, path, expected, max(1, chunk_rows))
     if plan.lengths is None:
         _write_in_order(data, target)
