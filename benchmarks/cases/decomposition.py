@@ -126,7 +126,7 @@ def tall_svd(condition: float, with_u: bool) -> Contest:
         return max(np.abs(U.T @ U - np.eye(128)).max(), np.linalg.norm(gaps) / s[0])
 
     contenders = {
-        "dunsup": lambda: computed(du.svd),
+        "dunsup": lambda: computed(partial(du.svd, compute_u=with_u)),
         "dask.array.linalg.svd": _on_dask(lambda: computed(da.linalg.svd)),
     }
     return Contest(contenders, loss, good_enough=1e-13)

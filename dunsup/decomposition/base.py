@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.decomposition.exact import by_covariance, by_tsqr
-from dunsup.decomposition.randomized import Effort, by_iteration
+from dunsup.decomposition.randomized import Effort, by_iteration, require_room
 from dunsup.decomposition.residuals import Residuals
 from dunsup.decomposition.spectrum import Spectrum
 from dunsup.engine import Dataset, Schema
@@ -76,15 +76,17 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, Transformer):
         if chosen in ("randomized", "arpack"):
             tol = self.tol or (0.0 if solver == "arpack" else None)
             effort = Effort(self.n_oversamples, tol, None if isinstance(n_iter, str) else n_iter)
+            require_room(wanted, effort, data.n_features)
             with self._iterating(data) as (rows, seed):
-                wanted = wanted._replace(count=min(wanted.count, rows.n_rows))
+                wanted = wanted._replace(number=min(wanted.number, rows.n_rows))
                 chosen, spectrum = "randomized", by_iteration(rows, wanted, centre, effort, seed)
         self.solver_ = chosen
-        most = min(data.n_rows, data.n_features, len(spectrum.components))
         if is_share:
-            return spectrum.first(min(most, spectrum.count_for(request)))
-        check_count(request, data)
-        return spectrum.first(request or most)
+            count = min(spectrum.count_for(request), max(1, spectrum.rank))
+        else:
+            check_count(request, data)
+            count = request or min(spectrum.n_samples, data.n_features)
+        return spectrum.padded(count).first(count)
 
     def _adopt(self, spectrum: Spectrum, divisor: float) -> None:
         self.n_components_ = len(spectrum.components)
@@ -98,17 +100,18 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         centre, values = self._centre(), self.singular_values_
-        # A row's parts along the leading components cancel on their way into the last.
+        # A row's parts along the leading components cancel on their way into the last that
+        # is not empty.
         size = np.hypot(values[0], np.sqrt(self.n_rows_ * (centre @ centre)) * schema.sparse)
-        precision = precision_for(schema.dtype, size, values[-1])
+        precision = precision_for(schema.dtype, size, values[values >= 1e-12 * values[0]][-1])
         matrix = self.components_.T / self._scales()
         project = Projection.of(matrix, precision, sparse=schema.sparse, centre=centre)
-        return RowFunction(project, numbered("component", self.n_components_, schema.dtype))
+        return RowFunction(project.apply, numbered("component", self.n_components_, schema.dtype))
 
     def _inverse(self, schema: Schema) -> RowFunction:
         matrix = self.components_ * self._scales()[:, None]
         restore = Projection.of(matrix, schema.dtype, sparse=schema.sparse, offset=self._centre())
-        return RowFunction(restore, self._feature_schema(schema.dtype))
+        return RowFunction(restore.apply, self._feature_schema(schema.dtype))
 
     def _reconstruction_error(self, schema: Schema) -> RowFunction:
         residuals = Residuals.of(self.components_, self._centre(), schema.sparse)
@@ -142,10 +145,10 @@ def _choose_solver(data: Dataset, wanted: Wanted) -> Solver:
     exact: Solver = "tsqr" if 2 * n <= d else "covariance_eigh"
     if wanted.share < 1:
         return exact if side <= _LARGE_SIDE else "randomized"
-    if d <= _SMALL_SIDE or 4 * wanted.count >= side or (d <= 1000 and n >= 10 * d):
+    if d <= _SMALL_SIDE or 4 * wanted.number >= side or (d <= 1000 and n >= 10 * d):
         return exact
     # Rough counts of operations at the speed of a matrix product, for about ten passes.
-    width, entries = wanted.count + 25, data.layout.block_bytes * len(data.layout.parts) / 8
+    width, entries = wanted.number + 25, data.layout.block_bytes * len(data.layout.parts) / 8
     sparse = data.schema.sparse
     iterating = (400 * entries if sparse else 40 * n * d) * width + 400 * d * width**2
     summing = 50 * entries**2 / max(n, 1) if sparse else n * d * d

@@ -20,9 +20,9 @@ _ADVICE = 'Ask for fewer components from the "randomized" solver'
 def by_covariance(data: Dataset, wanted: Wanted, centre: bool) -> tuple[Spectrum, bool]:
     """The spectrum from the covariance, and whether the wanted part of it is accurate."""
     # The next eigenvalue stands for all the rest, whose sum is the noise variance.
-    with_next = wanted._replace(count=min(wanted.count + 1, data.n_features))
+    with_next = wanted._replace(number=min(wanted.number + 1, data.n_features))
     scatter, squared_weights = column_scatter(data, with_next, _ADVICE)
-    spectrum = by_eigenvalues(scatter, squared_weights, with_next.count, centre)
+    spectrum = by_eigenvalues(scatter, squared_weights, with_next.number, centre)
     largest = spectrum.singular_values[0]
     if _least(spectrum, with_next) >= np.sqrt(RESOLUTION) * largest:
         return spectrum, True
@@ -39,5 +39,5 @@ def by_tsqr(data: Dataset, centre: bool) -> Spectrum:
 
 
 def _least(spectrum: Spectrum, wanted: Wanted) -> float:
-    count = spectrum.count_for(wanted.share) if wanted.share < 1 else wanted.count
+    count = spectrum.count_for(wanted.share) if wanted.share < 1 else wanted.number
     return spectrum.singular_values[:count][-1]

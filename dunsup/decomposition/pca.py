@@ -122,14 +122,14 @@ class PCA(Decomposition):
         request = None if self.n_components == "mle" else self.n_components
         spectrum = self._solve(data, request, self.svd_solver, self.iterated_power, centre=True)
         freedom = degrees_of_freedom(spectrum.weight, spectrum.squared_weights)
+        n_directions = min(spectrum.n_samples, data.n_features)
         if self.n_components == "mle":
-            if data.n_rows < data.n_features:
+            if n_directions < data.n_features:
                 raise ValueError('n_components="mle" needs at least as many rows as columns.')
-            n_rows = max(spectrum.weight, spectrum.weight**2 / spectrum.squared_weights)
-            spectrum = spectrum.first(most_likely_count(spectrum.spreads, n_rows))
+            spectrum = spectrum.first(most_likely_count(spectrum.spreads, spectrum.n_samples))
         self._adopt(spectrum, freedom)
         self.mean_ = spectrum.mean
-        n_left_out = min(data.n_rows, data.n_features) - self.n_components_
+        n_left_out = max(0, n_directions - self.n_components_)
         self.noise_variance_ = spectrum.remainder / freedom / n_left_out if n_left_out else 0.0
         # A direction with no more spread than rounding gives is empty, and is not blown up.
         epsilon = np.finfo(float_type(data.dtype)).eps if data.dtype.kind == "f" else 0.0

@@ -34,7 +34,7 @@ class Residuals(NamedTuple):
         step = max(48, 16 * _TILE_VALUES // self.project.n_outputs)
         for first in range(0, len(result), step):
             rows = values if step >= len(result) else canonical(values[first : first + step])
-            parts = canonical(self.project(rows, np.float64))
+            parts = canonical(self.project.apply(rows, np.float64))
             result[first : first + step] = constant + _squares(parts, np.array(along))
             result[first : first + step] += away * self._distances(rows, parts) if away else 0
         return result
@@ -54,7 +54,7 @@ class Residuals(NamedTuple):
         )
         for first in range(0, len(close), step):
             rows = close[first : first + step]
-            gaps = np.asarray(values[rows] - centre) - self.restore(canonical(parts[rows]))
+            gaps = np.asarray(values[rows] - centre) - self.restore.apply(canonical(parts[rows]))
             distances[rows] = _squares(canonical(gaps), np.ones(len(centre)))
         return distances
 

@@ -13,6 +13,7 @@ from dunsup.numerics.scatter import Scatter
 
 RESOLUTION = 1e-7
 """An eigenvalue that is this share of the largest has eight good digits in float64."""
+_EMPTY = 16 * np.finfo(np.float64).eps
 
 
 class Spectrum(NamedTuple):
@@ -37,13 +38,41 @@ class Spectrum(NamedTuple):
         """Each component's share of the variance."""
         return self.spreads / (self.total or 1.0)
 
+    @property
+    def rank(self) -> int:
+        """How many of the singular values are more than rounding."""
+        return int(np.sum(self.singular_values > _EMPTY * self.singular_values[0]))
+
+    @property
+    def n_samples(self) -> int:
+        """The rows, counted by their weights, or by a typical one's if those are small."""
+        return max(round(max(self.weight, self.weight**2 / self.squared_weights)), self.rank)
+
+    def padded(self, count: int) -> Spectrum:
+        """At least `count` components, of which the empty ones follow from the others alone.
+
+        A solver's own choice among the directions that hold nothing would follow its rounding.
+        """
+        rank, n_columns = self.rank, len(self.mean)
+        if count <= rank:
+            return self
+        found, zeros = self.components[:rank], np.zeros(count - rank)
+        others = np.random.default_rng(0).standard_normal((count - rank, n_columns)).T
+        for _ in range(2):
+            others = np.linalg.qr(others - found.T @ (found @ others))[0]
+        return self._replace(
+            singular_values=np.concatenate([self.singular_values[:rank], zeros]),
+            components=np.vstack([found, others.T]),
+            spreads=np.concatenate([self.spreads[:rank], zeros]),
+        )
+
     def first(self, count: int) -> Spectrum:
         """The leading components, each with its largest entry positive, as in scikit-learn."""
-        components = self.components[:count]
-        largest = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], 1)
+        components = np.array(self.components[:count], order="C")
+        components[components.max(axis=1) < -components.min(axis=1)] *= -1
         return self._replace(
             singular_values=self.singular_values[:count].copy(),
-            components=np.multiply(components, np.sign(largest), order="C"),
+            components=components,
             spreads=self.spreads[:count].copy(),
             remainder=float(self.remainder + self.spreads[count:].sum()),
         )

@@ -16,7 +16,7 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.estimator import numbered
 from dunsup.estimator.parameters import Count, check_parameters
 from dunsup.estimator.results import in_kind_of, table_of
-from dunsup.numerics.arrays import Matrix, Vector, canonical, float_type
+from dunsup.numerics.arrays import Matrix, Vector, canonical
 from dunsup.numerics.projection import Projection
 from dunsup.numerics.scatter import Wanted
 from dunsup.numerics.streams import uniforms
@@ -30,7 +30,9 @@ _TILE_VALUES = 2**15
 _FILLING_SEED = 0x5EED
 
 
-def svd(X: Any, n_components: Count | None = None) -> tuple[Any, Vector, Matrix]:
+def svd(
+    X: Any, n_components: Count | None = None, *, compute_u: bool = True
+) -> tuple[Any, Vector, Matrix]:
     """`U, s, Vt` such that `X = U * s @ Vt`, for any number of rows.
 
     It is exact, as accurate as LAPACK at any condition number, and `U` is orthonormal even where
@@ -44,6 +46,8 @@ def svd(X: Any, n_components: Count | None = None) -> tuple[Any, Vector, Matrix]
         Shape (n_rows, n_columns). Sample weights of a `Dataset` play no part.
     n_components : int, optional
         How many of the largest singular values to keep. The default is all.
+    compute_u : bool
+        False gives None for `U`, and so never needs the second pass.
 
     Returns
     -------
@@ -61,7 +65,7 @@ def svd(X: Any, n_components: Count | None = None) -> tuple[Any, Vector, Matrix]
     >>> s.round(6), Vt.round(6), U.shape
     (array([200.]), array([[0.5, 0.5, 0.5, 0.5]]), (10000, 1))
     """
-    check_parameters(svd, {"n_components": n_components})
+    check_parameters(svd, {"n_components": n_components, "compute_u": compute_u})
     data = table_of(X).floats()
     check_count(n_components, data)
     unweighted = data.map(_without_weights, data.schema) if data.schema.weighted else data
@@ -69,10 +73,9 @@ def svd(X: Any, n_components: Count | None = None) -> tuple[Any, Vector, Matrix]
         spectrum = by_tsqr(unweighted, centre=False)
         check_count(n_components, data)
         spectrum = spectrum.first(n_components or min(data.n_rows, data.n_features))
-        left = _left_vectors(unweighted, spectrum)
-    dtype = float_type(data.dtype)
-    U = in_kind_of(X, left.on(data, dtype))
-    return U, spectrum.singular_values.astype(dtype), spectrum.components.astype(dtype)
+        left = _left_vectors(unweighted, spectrum) if compute_u else None
+    U = left and in_kind_of(X, left.on(data, data.dtype))
+    return U, spectrum.singular_values.astype(data.dtype), spectrum.components.astype(data.dtype)
 
 
 class LeftVectors(NamedTuple):
@@ -94,17 +97,17 @@ class LeftVectors(NamedTuple):
     def of(self, dtype: Any, block: Block) -> Matrix:
         count = self.scaled.n_outputs
         if self.rank == count and not self.corrections:
-            return self.scaled(block.values, dtype)
+            return self.scaled.apply(block.values, dtype)
         result, step = np.empty((block.n_rows, count), dtype), max(48, _TILE_VALUES // count)
         for first in range(0, block.n_rows, step):
-            tile = self.scaled(canonical(block.values[first : first + step]), np.float64)
+            tile = self.scaled.apply(canonical(block.values[first : first + step]), np.float64)
             if n_empty := count - self.rank:
                 draws = uniforms(
                     _FILLING_SEED, (block.start + first) * n_empty, len(tile) * n_empty
                 )
                 tile[:, self.rank :] = self.filling * (draws.reshape(-1, n_empty) - 0.5)
             for correction in self.corrections:
-                tile = correction(canonical(tile))
+                tile = correction.apply(canonical(tile))
             result[first : first + step] = tile
         return result
 
@@ -115,11 +118,10 @@ def _left_vectors(data: Dataset, spectrum: Spectrum) -> LeftVectors:
     That works because a row's image has the same bits in every pass, rounding errors and all.
     """
     values, count = spectrum.singular_values, len(spectrum.singular_values)
-    rank = int(np.sum(values > 16 * _EPSILON * values[0]))
-    left = _uncorrected(data, spectrum, rank)
+    left = _uncorrected(data, spectrum, spectrum.rank)
     # In float32 it is enough that the error, rounding times the condition number, does not show.
     allowed = _WELL_CONDITIONED if data.dtype == np.float64 else 1e7
-    is_orthonormal = rank == count and values[0] <= allowed * values[-1]
+    is_orthonormal = left.rank == count and values[0] <= allowed * values[-1]
     while not is_orthonormal:
         scatter, _ = column_scatter(left.on(data, np.float64), Wanted(count), "Ask for fewer")
         gram = scatter.matrix() + scatter.weight * np.outer(scatter.mean, scatter.mean)

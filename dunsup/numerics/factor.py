@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import llvmlite.binding
 import numpy as np
@@ -12,7 +12,7 @@ from numba.extending import get_cython_function_address
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, dense
 from dunsup.numerics.compiling import kernel
 from dunsup.numerics.moments import moments_of
-from dunsup.numerics.scatter import Scatter, scatter_of, scatter_scratch
+from dunsup.numerics.scatter import scatter_of, scatter_scratch
 
 # SciPy's wrapper holds the GIL, and a kernel that holds an address cannot be cached. A name can.
 llvmlite.binding.add_symbol(
@@ -21,7 +21,7 @@ llvmlite.binding.add_symbol(
 _dtpqrt = types.ExternalFunction("dunsup_dtpqrt", types.void(*[types.voidptr] * 12))
 
 # Rows are folded into the triangle in tiles that stay in the second-level cache.
-_TILE_ROWS = 256
+_TILE_ROWS = 512
 _REFLECTORS = 8
 # Cholesky's factor is as good as Householder's while no eigenvalue of the columns' correlations
 # is below this: each singular value is then within about 1e-14 of itself.
@@ -91,9 +91,10 @@ def _by_cholesky(values: Rows, weights: Vector | None) -> Factor | None:
     n_rows, n_columns = values.shape
     # A look at a few rows saves the rest of the work where it would be in vain.
     if weights is None and n_rows >= 4 * (n_first := 4 * n_columns + 64):
-        if not _is_well_conditioned(scatter_of(canonical(values[:n_first]), None).matrix()):
+        first = scatter_of(canonical(values[:n_first]), None)
+        if not _is_well_conditioned(first.matrix()):
             return None
-    scatter: Scatter = scatter_of(values, weights)
+    scatter = scatter_of(values, weights)
     if not _is_well_conditioned(matrix := scatter.matrix()):
         return None
     return Factor(scatter.weight, scatter.mean, np.linalg.cholesky(matrix).T)
@@ -112,31 +113,26 @@ def _is_well_conditioned(matrix: Matrix) -> bool:
 
 
 @kernel
-def _fold(columns: Matrix, values: Matrix, mean: Vector, roots: Vector, is_triangle: Any) -> None:
+def _fold(columns: Matrix, values: Matrix, mean: Vector, roots: Vector, is_triangle: bool) -> None:
     """Update the triangle whose transpose is `columns` with the rows `roots * (values - mean)`."""
     n_rows, n_columns = values.shape
     tile_rows = n_rows if is_triangle else min(n_rows, max(_TILE_ROWS, 2**12 // n_columns))
-    stride = (
-        tile_rows // 16 * 16 + 24
-    )  # An odd number of cache lines spreads over the cache's sets.
+    # An odd number of cache lines spreads the columns over the cache's sets.
+    stride = tile_rows // 16 * 16 + 24
     n_reflectors = min(n_columns, max(_REFLECTORS, n_columns // 24))
     tile, work = np.empty((n_columns, stride)), np.empty((2, n_reflectors * n_columns))
-    sizes = np.zeros(6, np.int32)
-    sizes[1], sizes[2] = n_columns, n_columns if is_triangle else 0
-    sizes[3], sizes[4] = n_reflectors, stride
-    m, n, trapezoid, nb, ldb, info = (
-        sizes[0:],
-        sizes[1:],
-        sizes[2:],
-        sizes[3:],
-        sizes[4:],
-        sizes[5:],
-    )
+    # LAPACK takes each integer by its address.
+    sizes = np.empty((6, 1), np.int32)
+    m, n, trapezoid, nb, ldb, info = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]
+    n[0], trapezoid[0], nb[0], ldb[0] = n_columns, is_triangle * n_columns, n_reflectors, stride
     for first in range(0, n_rows, tile_rows):
         m[0] = count = min(tile_rows, n_rows - first)
-        for i in range(count):
+        for start in range(0, count, 8):  # Eight rows fill a cache line of each column.
+            rows, scales = values[first + start : first + count][:8], roots[first + start :]
             for j in range(n_columns):
-                tile[j, i] = (values[first + i, j] - mean[j]) * roots[first + i]
+                line = tile[j, start:]
+                for i in range(len(rows)):
+                    line[i] = (rows[i, j] - mean[j]) * scales[i]
         _dtpqrt(
             m.ctypes, n.ctypes, trapezoid.ctypes, nb.ctypes, columns.ctypes, n.ctypes,
             tile.ctypes, ldb.ctypes, work[0].ctypes, nb.ctypes, work[1].ctypes, info.ctypes,

@@ -1,4 +1,4 @@
-"""Products of a block's columns with each other, or with a few other columns: sums over its rows."""
+"""Products of a block's columns with each other or with a few more, summed over its rows."""
 
 from typing import Any
 
@@ -39,14 +39,14 @@ def dense_gram(
 
 
 def dense_cross(values: Matrix, weights: Vector | None, shift: Vector, others: Matrix) -> Matrix:
-    """`others.T @ (weights * (values - shift))`, with products in the type of `others`."""
+    """`(values - shift).T @ (weights * others)`, with products in the type of `others`."""
     n_others = others.shape[1]
     tile, padded_shift, roots, sums = _workspace(values, weights, shift, others.dtype)
     n_padded = -(-n_others // GROUP) * GROUP
     left = aligned_zeros((tile.shape[1], n_padded), others.dtype)
     panels = aligned_zeros((len(tile), n_padded, tile.shape[2]), np.float64)
     _sum_crosses(values, roots, padded_shift, tile, sums, others, left, panels)
-    return panels[:, :n_others].transpose(1, 0, 2).reshape(n_others, -1)[:, : values.shape[1]]
+    return panels[:, :n_others].transpose(0, 2, 1).reshape(-1, n_others)[: values.shape[1]]
 
 
 def sparse_gram(values: Any, weights: Vector) -> Vector:
@@ -114,7 +114,7 @@ def _sum_squares(
             for row in range(0, min(column + width, n_columns), GROUP):
                 skip = max(0, row - column) // lanes
                 add_product(
-                    (panels, (column * (panel + 1) // 2 + row) * width + skip * lanes),
+                    (panels, (column * (panel + 1) // 2 + row) * width + skip * lanes, True),
                     (tile, row // width * width * tile_rows + row % width, 1, width),
                     (tile, column * tile_rows + skip * lanes),
                     depth,
@@ -148,7 +148,7 @@ def _sum_crosses(
         for panel in range(n_panels):
             for row in range(0, n_padded, GROUP):
                 add_product(
-                    (panels, (panel * n_padded + row) * width),
+                    (panels, (panel * n_padded + row) * width, True),
                     (left, row, 1, n_padded),
                     (tile, panel * width * tile_rows),
                     depth,

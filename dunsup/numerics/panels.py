@@ -43,7 +43,8 @@ def add_product(_: Any, c: Any, a: Any, b: Any, depth: Any, n_registers: Any, ah
 
     Each argument is an array, a position in it and steps:
 
-    - `c = (array, start)`: rows of a panel as wide as `b`'s, in its float type or a wider one.
+    - `c = (array, start, keep)`: rows of a panel as wide as `b`'s, in its float type or a wider
+      one. Unless `keep` holds, they are taken as zero.
     - `a = (array, start, row_step, column_step)`: `GROUP` rows and `depth` columns.
     - `b = (array, start)`: `depth` rows of a panel.
     - `ahead = (array, start, bytes)`: what to prefetch meanwhile, `bytes` for each row of `b`.
@@ -54,7 +55,7 @@ def add_product(_: Any, c: Any, a: Any, b: Any, depth: Any, n_registers: Any, ah
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code = _Code(context, builder)
-        (to,), (left, down, across), (right,) = map(code.place, (c, a, b), arguments)
+        (to, keep), (left, down, across), (right,) = map(code.place, (c, a, b), arguments)
         upcoming, stride = code.place(ahead, arguments[5])
         vector = ir.VectorType(context.get_value_type(b[0].dtype), count)
         stored = ir.VectorType(context.get_value_type(c[0].dtype), count)
@@ -74,9 +75,12 @@ def add_product(_: Any, c: Any, a: Any, b: Any, depth: Any, n_registers: Any, ah
                         x = code.splat(builder.load(code.step(rows[i], loop.index, across)), count)
                         for j, factor in enumerate(factors):
                             code.add_to(sums[i, j], x, factor)
-                for (i, j), partial_sum in sums.items():
-                    address = code.step(to, i * REGISTERS + j, count)
-                    code.increase(address, code.widen(builder.load(partial_sum), stored))
+                with builder.if_else(keep) as branches:
+                    for branch, write in zip(branches, (code.increase, code.store), strict=True):
+                        with branch:
+                            for (i, j), variable in sums.items():
+                                address = code.step(to, i * REGISTERS + j, count)
+                                write(address, code.widen(builder.load(variable), stored))
 
     return types.void(c, a, b, types.intp, types.intp, ahead), emit
 

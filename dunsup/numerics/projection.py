@@ -15,6 +15,8 @@ from dunsup.numerics.simd import aligned_zeros, fma, lane_count, lanes_of, load,
 
 # A tile of this many rows and columns stays in the nearest caches. Every `GROUP` divides the rows.
 _TILE_ROWS, _TILE_COLUMNS = 48, 256
+# A loop along a row that is shorter than this costs more to start than to run.
+_FEW_COLUMNS = 12
 # Products in float32 are good to five digits while they are at most this much larger than results.
 _FLOAT32_CANCELLATION = 100
 
@@ -40,7 +42,7 @@ class Projection(NamedTuple):
         centre: Vector | float = 0.0,
         offset: Vector | float = 0.0,
     ) -> Projection:
-        """Prepare the map, for rows whose type is no wider than `precision`."""
+        """Prepare the map, with products in `precision`."""
         n_inputs, n_outputs = matrix.shape
         width = lanes_of(precision) if sparse else panel_width(precision)
         n_panels = -(-n_outputs // width)
@@ -50,34 +52,37 @@ class Projection(NamedTuple):
             panel[:, : strip.shape[1]] = strip
         shift = np.full(n_inputs, 0.0 if sparse else centre, precision)
         offsets = np.zeros(n_panels * width, precision)
-        offsets[:n_outputs] = offset - (np.asarray(centre, np.float64) - shift) @ matrix
+        offsets[:n_outputs] = offset - np.einsum(
+            "i,ij", np.asarray(centre, np.float64) - shift, matrix
+        )
         return cls(panels, shift, offsets.reshape(n_panels, width), n_outputs)
 
-    def __call__(self, values: Rows, dtype: DTypeLike | None = None) -> Matrix:
+    def apply(self, values: Rows, dtype: DTypeLike | None = None) -> Matrix:
         """The images of canonical float rows, in their type or in `dtype`."""
         result = np.empty((values.shape[0], self.n_outputs), dtype or values.dtype)
         panels, shift, offsets = self._writable()
         if isinstance(values, np.ndarray):
             tile = aligned_zeros((_TILE_ROWS, min(_TILE_COLUMNS, len(shift))), shift.dtype)
             sums = aligned_zeros((len(panels), _TILE_ROWS, panels.shape[2]), shift.dtype)
-            _project_dense(values, shift, panels, offsets, tile, sums, result)
+            shifts = np.tile(shift, _TILE_ROWS) if len(shift) <= _TILE_COLUMNS else shift
+            _project_dense(values, shifts, panels, offsets, tile, sums, result)
         else:
             entries = values.data, values.indices, values.indptr
             _project_sparse(*entries, panels, offsets, np.empty_like(offsets[0]), result)
         return result
 
     def there_and_back(self, values: Rows, weights: Vector | None) -> tuple[Matrix, Vector]:
-        """`Y.T @ (weights * (values - shift))` and `weights @ Y`, for the images `Y` of the rows."""
+        """`(values - shift).T @ (weights * Y)` and `weights @ Y`, where `Y` is the images."""
         panels, shift, offsets = self._writable()
         each = np.ones(values.shape[0]) if weights is None else np.array(weights)
         if isinstance(values, np.ndarray):
-            images = self(values, shift.dtype)
+            images = self.apply(values, shift.dtype)
             return dense_cross(values, weights, shift, images), each @ images
         back, sums = aligned_zeros(panels.shape, panels.dtype), np.zeros_like(offsets)
         entries = values.data, values.indices, values.indptr
         _there_and_back_sparse(*entries, each, panels, offsets, back, sums)
-        back = back.transpose(0, 2, 1).reshape(-1, len(shift))
-        return back[: self.n_outputs], sums.reshape(-1)[: self.n_outputs].astype(np.float64)
+        back = back.transpose(1, 0, 2).reshape(len(shift), -1)[:, : self.n_outputs]
+        return back, sums.reshape(-1)[: self.n_outputs].astype(np.float64)
 
     def _writable(self) -> list[Array]:
         # Arrays may reach a worker read-only, and kernels would be compiled again for those.
@@ -103,19 +108,22 @@ def _project_dense(
     lanes, tile_columns = register_width(tile), tile.shape[1]
     width = REGISTERS * lanes
     pace = -(-GROUP // len(panels))  # Spreads the fetch of the next rows over the work on these.
+    flat, flat_tile = values.reshape(-1), tile.reshape(-1)
     for first in range(0, n_rows, _TILE_ROWS):
         count, upcoming = min(_TILE_ROWS, n_rows - first), (first + _TILE_ROWS) * n_inputs
-        sums[:] = 0
         for start in range(0, n_inputs, tile_columns):
-            depth, centre = min(tile_columns, n_inputs - start), shift[start:]
-            for i in range(count):
-                row = values[first + i, start:]
-                for j in range(depth):
-                    tile[i, j] = row[j] - centre[j]
+            depth = min(tile_columns, n_inputs - start)
+            # Whole rows are one run, for which `shift` is repeated, so narrow ones fill vectors.
+            n_runs, length = (1, count * depth) if depth == n_inputs else (count, depth)
+            for i in range(n_runs):
+                run, centre = flat[(first + i) * n_inputs + start :], shift[start:]
+                shifted = flat_tile[i * tile_columns :]
+                for j in range(length):
+                    shifted[j] = run[j] - centre[j]
             for panel in range(len(panels)):
                 for i in range(0, count, GROUP):
                     add_product(
-                        (sums, (panel * _TILE_ROWS + i) * width),
+                        (sums, (panel * _TILE_ROWS + i) * width, start > 0),
                         (tile, i * tile_columns, tile_columns, 1),
                         (panels, (panel * n_inputs + start) * width),
                         depth,
@@ -124,10 +132,20 @@ def _project_dense(
                     )
                     upcoming += pace * depth
         for panel in range(len(panels)):
-            for i in range(count):
-                out = result[first + i, panel * width :]
-                for j in range(min(width, len(out))):
-                    out[j] = sums[panel, i, j] + offsets[panel, j]
+            _copy_out(sums[panel], offsets[panel], result[first : first + count], panel * width)
+
+
+@inlined
+def _copy_out(sums: Matrix, offset: Vector, result: Matrix, column: int) -> None:
+    n_columns = min(len(offset), result.shape[1] - column)
+    if n_columns < _FEW_COLUMNS:
+        for j in range(n_columns):
+            for i in range(len(result)):
+                result[i, np.uintp(column + j)] = sums[i, j] + offset[j]
+    else:
+        for i in range(len(result)):
+            for j in range(n_columns):
+                result[i, np.uintp(column + j)] = sums[i, j] + offset[j]
 
 
 @inlined

@@ -48,9 +48,9 @@ class Scatter(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """The eigenvalues of a scatter matrix that must be accurate: the largest, up to either limit."""
+    """The eigenvalues that must be accurate: the largest, up to either of two limits."""
 
-    count: int
+    number: int
     share: float = 1.0
     """Of the trace."""
 
@@ -102,7 +102,7 @@ def _mean_if_finite(sample: Matrix) -> Vector:
 
 
 def _worth_checking(wanted: Wanted, n_rows: int, n_columns: int) -> bool:
-    return wanted.share < 1 or _ROWS_FOR_CHECK * wanted.count**2 <= n_rows * n_columns
+    return wanted.share < 1 or _ROWS_FOR_CHECK * wanted.number**2 <= n_rows * n_columns
 
 
 def _varies(sums: Vector, shift: Vector) -> bool:

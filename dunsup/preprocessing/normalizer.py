@@ -11,6 +11,7 @@ from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.numerics.arrays import Rows, Vector, require_finite
 from dunsup.numerics.compiling import inlined, kernel
+from dunsup.numerics.moments import require_weight
 from dunsup.numerics.simd import fma, lane_count, load, splat, total, where_less
 
 Norm: TypeAlias = Literal["l1", "l2", "max"]
@@ -45,7 +46,7 @@ class Normalizer(OneToOneFeatureMixin, Transformer):
         self.norm = norm
 
     def _fit(self, data: Dataset, X: Any) -> None:
-        data.sum(_check)
+        require_weight(data.sum(_checked_weight))
 
     def _transformation(self, schema: Schema) -> RowFunction:
         if self.norm not in _CODES:
@@ -73,8 +74,9 @@ def normalized(values: Rows, norm: Norm = "l2") -> Rows:
     return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
 
 
-def _check(block: Block) -> None:
+def _checked_weight(block: Block) -> float:
     require_finite(block.values)
+    return block.n_rows if block.weights is None else block.weights.sum()
 
 
 @kernel

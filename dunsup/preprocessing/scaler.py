@@ -118,7 +118,8 @@ def varies(mean: Vector, variance: Vector) -> Vector:
 def _rescaled_dense(terms: Vector, values: Rows) -> Rows:
     flat = canonical(dense(values)).reshape(-1)
     result = np.empty_like(flat)
-    _rescale(flat, *terms, result)
+    before, factor, after = np.array(terms)
+    _rescale(flat, before, factor, after, result)
     return result.reshape(values.shape)
 
 

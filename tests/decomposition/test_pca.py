@@ -108,6 +108,15 @@ def test_weights_count_as_repeated_rows(X, solver, kind):
     assert_same(ours, oracle(X.repeat(weights, axis=0), 4))
 
 
+@SOLVERS
+def test_weights_on_wide_rows_give_the_empty_components_of_repeated_rows(solver):
+    X, weights = np.random.default_rng(0).random((12, 30)), np.arange(12) % 4
+    ours = PCA(svd_solver=solver, random_state=0).fit(X, sample_weight=weights)
+    repeated = PCA().fit(X.repeat(weights, axis=0))
+    assert ours.n_components_ == 18
+    assert_allclose(ours.transform(X), repeated.transform(X), atol=1e-9)
+
+
 def test_weights_that_sum_to_one_give_the_same_variances(X):
     variances = PCA(4).fit(X, sample_weight=1 / len(X)).explained_variance_
     assert_allclose(variances, oracle(X, 4).explained_variance_)
@@ -218,6 +227,17 @@ def test_more_effort_gives_more_digits(with_spectrum):
     assert error(svd_solver="arpack") < 1e-13
 
 
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("tail", [np.zeros(200), np.full(200, 0.5), 0.5 * 0.9 ** np.arange(200)])
+@pytest.mark.parametrize("spread", [0, 1e-5, 1e-2])
+def test_a_singular_value_is_found_as_often_as_it_is_repeated(with_spectrum, kind, tail, spread):
+    values = np.concatenate([[2], np.linspace(1 + spread, 1, 90), tail])
+    model = PCA(80, svd_solver="randomized", random_state=0)
+    assert_allclose(
+        model.fit(kind(with_spectrum((400, 350), values))).singular_values_, values[:80], rtol=5e-3
+    )
+
+
 def test_the_randomized_solver_grows_to_a_share_of_the_variance(with_spectrum):
     X = with_spectrum((400, 300), 0.98 ** np.arange(300))
     ours, theirs = PCA(0.95, svd_solver="randomized", random_state=0).fit(X), oracle(X, 0.95)
@@ -270,6 +290,7 @@ def test_work_over_the_memory_limit_is_refused_before_reading(counted, solver):
 
 
 @SOLVERS
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:sklearn")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_distinct", [1, 3])
 def test_few_distinct_rows_give_finite_results(solver, dtype, n_distinct):

@@ -87,6 +87,14 @@ def test_a_few_components_are_the_leading_ones_from_one_read(with_spectrum, coun
     assert (Vt.max(axis=1) == np.abs(Vt).max(axis=1)).all()
 
 
+def test_without_u_ill_conditioned_rows_are_read_once(with_spectrum, counted):
+    lazy, reads = counted(with_spectrum((600, 3), [1, 1e-5, 1e-10]), 60)
+    U, s, _ = svd(lazy, compute_u=False)
+    assert U is None
+    assert len(reads) == 10
+    assert_allclose(s, [1, 1e-5, 1e-10], rtol=1e-5)
+
+
 def test_memory_does_not_follow_the_rows():
     def peak(n_blocks):
         X = da.random.default_rng(0).random((5000 * n_blocks, 100), chunks=(5000, 100))
