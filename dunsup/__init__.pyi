@@ -10,6 +10,9 @@ from .estimator.saving import load as load
 from .estimator.saving import save as save
 from .io import read as read
 from .io import write as write
+from .mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+from .mixture.gaussian import GaussianMixture as GaussianMixture
+from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixture
 from .preprocessing import Normalizer as Normalizer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener

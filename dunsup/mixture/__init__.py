@@ -1,0 +1,1 @@
+"""Gaussian mixtures: EM, mini-batch EM and variational Bayes."""
