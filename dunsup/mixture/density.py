@@ -9,10 +9,10 @@ import numpy as np
 
 from dunsup.mixture.covariances import inverse_diagonals, log_determinants, variances, whitened
 from dunsup.mixture.e_step import AT_ONCE, Scoring, describe_rows
-from dunsup.numerics.arrays import Array, Matrix, Rows, Vector, canonical, dense, read_only
+from dunsup.numerics.arrays import Array, Matrix, Vector, read_only
 
 PIECE_BYTES = 2**21
-"""Sparse rows are made dense, and float32 rows wider, in pieces of this size."""
+"""Rows of float32 are widened, if they must be, in pieces of this size."""
 
 # float32 leaves about four digits of a variance that is this much less than what it is made from.
 _MOST_CANCELLATION = 2**12
@@ -60,16 +60,16 @@ class Scorer(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return self.scoring.means.dtype
 
-    def labels(self, values: Rows) -> Vector:
+    def labels(self, values: Matrix) -> Vector:
         """The most probable component of each row."""
-        labels = np.empty(values.shape[0], np.int32)
+        labels = np.empty(len(values), np.int32)
         for rows, piece in pieces(values, self.dtype):
             describe_rows(piece, self.scoring, labels[rows], *self._blank(0, 0))
         return labels
 
-    def probabilities(self, values: Rows) -> Matrix:
+    def probabilities(self, values: Matrix) -> Matrix:
         """Each component's probability for each row."""
-        result = np.empty((values.shape[0], len(self.scoring.offsets)), values.dtype)
+        result = np.empty((len(values), len(self.scoring.offsets)), values.dtype)
         for rows, piece in pieces(values, self.dtype):
             direct = values.dtype == self.dtype
             found, nothing = self._blank(0 if direct else len(piece), 0)
@@ -80,9 +80,9 @@ class Scorer(NamedTuple):
                 result[rows] = found
         return result
 
-    def log_densities(self, values: Rows) -> Vector:
+    def log_densities(self, values: Matrix) -> Vector:
         """The log density at each row."""
-        result = np.empty(values.shape[0], values.dtype)
+        result = np.empty(len(values), values.dtype)
         for rows, piece in pieces(values, self.dtype):
             nothing, found = self._blank(0, len(piece))
             describe_rows(piece, self.scoring, _NO_LABELS, nothing, found)
@@ -104,15 +104,15 @@ def fits_float32(squares: Matrix, factors: Array) -> bool:
     return bool(in_range and (squares * inverse_diagonals(factors)).max() < _MOST_CANCELLATION)
 
 
-def pieces(values: Rows, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
-    """Canonical dense rows of this type with their places: all at once, unless that is a copy."""
+def pieces(values: Matrix, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
+    """The rows in this type with their places: all at once, unless that is a copy."""
     n_rows, n_columns = values.shape
-    if isinstance(values, np.ndarray) and values.dtype == dtype:
+    if values.dtype == dtype:
         yield slice(None), values
         return
     step = max(64, PIECE_BYTES // (8 * n_columns))
     for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
-        yield rows, canonical(np.asarray(dense(values[rows]), dtype))
+        yield rows, read_only(values[rows].astype(dtype))
 
 
 def _padded(array: Array, axis: int) -> Array:

@@ -72,7 +72,7 @@ class MStep(NamedTuple):
     def mixture(self, statistics: Statistics) -> tuple[Mixture, bool]:
         """The most likely mixture, and whether a component had to be repaired."""
         lost = np.flatnonzero(statistics.weights <= _LOST_SHARE * statistics.weights.sum())
-        for component in lost:
+        for component in lost.tolist():
             statistics = _reseated(statistics, component)
         covariances, factors, widened = self.factored(self.covariances(statistics), statistics)
         weights = statistics.weights / statistics.weights.sum()
@@ -86,13 +86,13 @@ class MStep(NamedTuple):
             factors = factors_of(covariances)
             least = _SINGULAR * variances(covariances) + np.square(_RESOLUTION * means)
             with np.errstate(over="ignore", invalid="ignore"):
-                singular = ~(least * inverse_diagonals(factors) < 1).all(axis=1)
+                singular = ~(least * inverse_diagonals(factors) < 1).all(axis=1, keepdims=True)
             if not singular.any():
                 return covariances, factors, share > 0
             if share > 1:
                 raise ValueError("The variances are too small or too large for float64. Rescale.")
             share = 10 * share or RELATIVE_FLOOR
-            added = singular[:, None] * (share * typical_variances(statistics) + 10 * least)
+            added = singular * (share * typical_variances(statistics) + 10 * least)
             covariances = self.form.constrained(plus_variances(covariances, added))
 
 
@@ -115,7 +115,7 @@ def _reseated(statistics: Statistics, lost: int) -> Statistics:
     """The statistics with one half of the most scattered component given to a lost one."""
     weights, means, covariances = (part.copy() for part in statistics[:3])
     scatters = weights * variances(covariances).sum(axis=1)
-    donor = (scatters if scatters.any() else weights).argmax()
+    donor = int((scatters if scatters.any() else weights).argmax())
     shift = _HALF_MEAN * widest_axis(covariances[min(donor, len(covariances) - 1)])
     weights[[donor, lost]] = weights[donor] / 2
     means[[donor, lost]] = means[donor] - shift, means[donor] + shift

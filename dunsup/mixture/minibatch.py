@@ -116,8 +116,8 @@ class MiniBatchGaussianMixture(LikelihoodModel):
                     self._step(starts.data, running, m_step, history)
             else:
                 self._check_unchanged()
-                *statistics, exposures = self._memory_
-                memory = Memory(Statistics(*statistics), exposures)
+                weights, means, covariances, exposures = self._memory_
+                memory = Memory(Statistics(weights, means, covariances), exposures)
                 running = Running(self._mixture(), memory, self.n_steps_)
                 m_step = MStep(self._form, self.reg_covar_)
                 self._step(data.floats(), running, m_step, History.start())

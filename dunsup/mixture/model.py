@@ -111,6 +111,15 @@ class MixtureModel(DensityMixin, Estimator):
         """Whether a fit goes on from an earlier one."""
         return hasattr(self, "means_")
 
+    def _matched(self, X: Any, *, reset: bool = False, for_results: bool = False) -> Dataset:
+        data = super()._matched(X, reset=reset, for_results=for_results)
+        if data.schema.sparse:
+            raise ValueError(
+                "A Gaussian mixture needs dense rows, and these are sparse. Reduce them with PCA "
+                "or TruncatedSVD first (--pca on the command line), or make them dense."
+            )
+        return data
+
     def _mixture(self) -> Mixture:
         spreads = self.covariances_, self.precisions_cholesky_
         n_columns = self.means_.shape[1]
@@ -233,6 +242,11 @@ class MixtureModel(DensityMixin, Estimator):
     def _log_density(self, schema: Schema) -> RowFunction:
         scorer = self._density().for_rows(schema.dtype)
         return RowFunction(scorer.log_densities, single("log_density", schema.dtype))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
 
 
 class LikelihoodModel(MixtureModel):

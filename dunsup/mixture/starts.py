@@ -66,7 +66,7 @@ class Starts:
     def n_groups(self) -> int:
         """How many clusters k-means could fill, if it was run."""
         was_run = "seeded" in vars(self)
-        return np.count_nonzero(self.seeded.weights) if was_run else self.n_components
+        return int(np.count_nonzero(self.seeded.weights)) if was_run else self.n_components
 
     def regularisation(self, reg_covar: float | str) -> Vector:
         """What is added to each column's variance."""

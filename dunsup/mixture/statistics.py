@@ -101,7 +101,7 @@ def expected_statistics(
 def nearest_statistics(rows: Dataset, centres: Matrix, form: Form) -> Statistics:
     """The statistics of the rows that are nearest to each centre."""
     unit = plus_variances(np.zeros(form.shape(*centres.shape)), np.ones(1))
-    search = Centres.of(centres, rows.dtype, sparse=rows.schema.sparse)
+    search = Centres.of(centres, rows.dtype, sparse=False)
     places = Density(np.zeros(len(centres)), centres, unit, unit)
     return _accurate(rows, places, search, lambda found: found.covariances)
 

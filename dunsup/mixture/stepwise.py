@@ -7,7 +7,7 @@ the same batches, which averages the noise away.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -129,14 +129,14 @@ class Stepping(NamedTuple):
         )
 
     def _round(self, batches: Batches, seed: int, old: Rounds, sample: Sample) -> Rounds:
-        running, seen, n_rows, repaired = old.running, [], 0, False
+        running, n_rows, repaired = old.running, 0, False
+        found: Statistics | None = None
         for rows in batches.split(sample, seed):
             running, batch, mended = self.step(running, rows, batches.share / batches.per_round)
-            seen = [reduce(Statistics.merge, seen, batch)]
+            found = batch if found is None else found.merge(batch)
             n_rows, repaired = n_rows + rows.n_rows, repaired or mended
-        if not seen:  # Every row that was drawn has no weight.
+        if found is None:  # Every row that was drawn has no weight.
             return old._replace(history=old.history.after(old.history.bound, repaired=False))
-        (found,) = seen
         lost = (found.weights == 0) & (old.running.mixture.weights * n_rows > _ROWS_MISSED)
         if lost.any():
             mixture, repaired = self.m_step.mixture(running.memory.shares().scaled(~lost))

@@ -15,9 +15,9 @@ from dunsup.mixture.statistics import Statistics, expected_statistics
 
 # `tol` is for the whole bound of up to this many rows. Beyond, rounding alone would exceed it.
 _TOLERANCE_ROWS = 10_000
-# Merges are tried once an iteration gains less than this many nats a row, or this many for each
-# parameter, which is what fitting the noise yields.
-_STALLED_ROW, _STALLED_PARAMETER = 1e-4, 5e-3
+# Merges are tried once an iteration gains less than this many nats a row. Among few rows, fitting
+# the noise goes on gaining more than that: a little for each parameter, up to a limit.
+_STALLED_ROW, _NOISE_A_PARAMETER, _MOST_NOISE = 1e-4, 1e-2, 10.0
 # A merged component and its neighbours get this many passes to settle,
 _TRIAL_PASSES = 4
 # unless the merge has cost more than this many nats for each of its rows.
@@ -58,7 +58,8 @@ class Inference(NamedTuple):
             new, next_merges = self._update(old.posterior), old.next_merges
             gain, n_iter = abs(new.bound - old.history.bound), len(old.history.bounds) + 1
             n_parameters = self.m_step.form.n_parameters(*new.posterior.means.shape)
-            stalled = gain < max(_STALLED_ROW * self.weight, _STALLED_PARAMETER * n_parameters)
+            noise = min(_NOISE_A_PARAMETER * n_parameters, _MOST_NOISE)
+            stalled = gain < max(_STALLED_ROW * self.weight, noise)
             # Gains that grow mean that components are still finding their places.
             is_time = stalled and gain < old.history.gain and n_iter >= next_merges
             if merge and (is_time or gain < tol):

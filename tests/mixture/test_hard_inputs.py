@@ -19,7 +19,7 @@ from tests.mixture.mixtures import (
     unconverged,
     variances_of,
 )
-from tests.rows import blobs, in_blocks, reads
+from tests.rows import blobs, csr_chunks, in_blocks, reads
 
 BY_EM = [du.GaussianMixture, du.MiniBatchGaussianMixture]
 every_kind = pytest.mark.parametrize("kind", [*BY_EM, du.BayesianGaussianMixture])
@@ -212,8 +212,9 @@ def test_a_fit_holds_no_table_of_rows_by_components():
     assert peak_bytes(lambda: model.fit(in_blocks(rows, 1))) < 200_000 * 200 * 8 / 10
 
 
-@unconverged
-def test_sparse_rows_are_never_dense_all_at_once():
-    rows = scipy.sparse.random_array((20_000, 1000), density=0.002, format="csr", rng=0)
-    model = du.GaussianMixture(2, covariance_type="diag", max_iter=1, random_state=0)
-    assert peak_bytes(lambda: model.fit(rows).predict(rows)) < 20_000 * 1000 * 8 / 5
+@every_kind
+@pytest.mark.parametrize("rows", [scipy.sparse.csr_array(X), csr_chunks(X, (500, 5))])
+def test_sparse_rows_are_refused_with_the_way_out(kind, rows):
+    for work in kind().fit, kind().fit(X).predict, kind().fit(X).score:
+        with pytest.raises(ValueError, match=r"needs dense rows.*PCA"):
+            work(rows)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import entr, logsumexp
@@ -81,7 +80,6 @@ def test_a_rows_bits_do_not_depend_on_its_neighbours(name, dtype):
         whole = result(rows)
         for part in slice(4999, None), slice(3, 2100), slice(None, None, -7):
             np.testing.assert_array_equal(result(canonical(rows[part])), whole[part])
-        np.testing.assert_array_equal(result(canonical(scipy.sparse.csr_array(rows))), whole)
 
 
 @pytest.mark.parametrize("name", ["full", "diag"])
