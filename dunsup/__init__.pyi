@@ -1,6 +1,7 @@
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .datasets import make_blobs as make_blobs
+from .datasets import make_corpus as make_corpus
 from .datasets import make_low_rank as make_low_rank
 from .decomposition import PCA as PCA
 from .decomposition import TruncatedSVD as TruncatedSVD
@@ -16,6 +17,11 @@ from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixt
 from .preprocessing import Normalizer as Normalizer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
+from .text import TfidfTransformer as TfidfTransformer
+from .topics.coherence import topic_coherence as topic_coherence
+from .topics.lda import LatentDirichletAllocation as LatentDirichletAllocation
+from .topics.lsa import LSA as LSA
+from .topics.plsa import PLSA as PLSA
 
 __version__: str
 __all__: list[str]

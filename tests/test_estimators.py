@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse
 import sklearn.cluster
 import sklearn.decomposition
+import sklearn.feature_extraction.text
 import sklearn.preprocessing
 import zarr
 from scipy.spatial.distance import pdist
@@ -62,6 +63,11 @@ def has_mahalanobis_distances(rows):
     np.testing.assert_allclose(pdist(rows), pdist(X, "mahalanobis"), rtol=1e-3)
 
 
+def has_unit_rows_weighted_by_idf(rows):
+    expected = sklearn.feature_extraction.text.TfidfTransformer().fit_transform(X)
+    np.testing.assert_allclose(rows, expected.toarray())
+
+
 k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
 exact_pca = sklearn.decomposition.PCA(2, svd_solver="full")
 CASES = {
@@ -70,6 +76,7 @@ CASES = {
     ),
     "normalize": Case(du.Normalizer(), sklearn.preprocessing.Normalizer()),
     "whiten": Case(du.Whitener(), has_mahalanobis_distances),
+    "tfidf": Case(du.TfidfTransformer(), has_unit_rows_weighted_by_idf),
     "pca": Case(du.PCA(2), exact_pca),
     "pca-tsqr": Case(du.PCA(2, svd_solver="tsqr"), exact_pca),
     "pca-randomized": Case(

@@ -40,6 +40,14 @@ class Block(NamedTuple):
     """Says where a row of the block stands in the input, for error messages."""
     start: int = -1
     """The number of the first row in the data set. Set by the engine once lengths are known."""
+    text: Any = None
+    """The rows' documents, as an Arrow array of large strings with no nulls or a list of the
+    user's own, or the terms that a vectorizer has found in them. `values` then has no columns."""
+
+    @classmethod
+    def of_text(cls, documents: Any, **others: Any) -> Block:
+        """A block with a document in each row."""
+        return cls(np.empty((len(documents), 0), np.float32), text=documents, **others)
 
     @property
     def n_rows(self) -> int:
@@ -67,15 +75,19 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     """One block of the rows of several."""
     if len(blocks) == 1:
         return blocks[0]
-    weights = ids = None
+    weights = ids = text = None
     if blocks[0].weights is not None:
         weights = np.concatenate([block.weights_or_ones() for block in blocks])
     if blocks[0].ids is not None:
         import pyarrow
 
         ids = pyarrow.concat_tables([block.ids for block in blocks])
+    if blocks[0].text is not None:
+        import pyarrow
+
+        text = pyarrow.concat_arrays([block.text for block in blocks])
     origin = partial(_joined_origin, [(block.n_rows, block.origin) for block in blocks])
-    return Block(stack([block.values for block in blocks]), weights, ids, origin)
+    return Block(stack([block.values for block in blocks]), weights, ids, origin, text=text)
 
 
 def _joined_origin(pieces: list[tuple[int, Callable[[int], str]]], row: int) -> str:
@@ -98,6 +110,15 @@ class Schema(NamedTuple):
     weighted: bool = False
     column_dtypes: tuple[np.dtype[Any], ...] | None = None
     """Each column's type in a table, where they differ: a label beside a distance."""
+    text: bool = False
+    """Whether each row is a document, and has no columns."""
+    sparse_row_bytes: int | None = None
+    """About the size of a sparse row, for the result of a map whose input is not sparse."""
+
+    @classmethod
+    def of_text(cls, **others: Any) -> Schema:
+        """The schema of documents."""
+        return cls((0,), np.dtype(np.float32), text=True, **others)
 
     @classmethod
     def of(cls, shape: tuple[int, ...], dtype: np.dtype[Any], *, sparse: bool = False) -> Schema:
@@ -114,7 +135,9 @@ class Schema(NamedTuple):
 
     @property
     def row_bytes(self) -> int:
-        """The size of a dense row."""
+        """The size of a dense row, unless that of a sparse one is known."""
+        if self.sparse and self.sparse_row_bytes is not None:
+            return self.sparse_row_bytes
         return self.n_columns * self.dtype.itemsize
 
     def no_rows(self) -> Rows:

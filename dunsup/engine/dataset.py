@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +23,9 @@ from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
 
 Result = TypeVar("Result")
 
+# Each task on a cluster would carry its own copy, and a vocabulary has up to millions.
+_MOST_NAMES_SENT = 4096
+
 
 class Hints:
     """A chain of passes, in which each may leave the next a hint beside every cached block."""
@@ -33,6 +37,19 @@ class Hints:
         """The tag of the last pass's hints, and a tag for those of the pass that starts now."""
         last, self._tag = self._tag, uuid.uuid4().hex
         return last, self._tag
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _ManyNames:
+    """Names for error messages, which stay in this process. Elsewhere, columns go by number."""
+
+    names: Sequence[str]
+
+    def __getitem__(self, column: int) -> str:
+        return self.names[column]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
 
 
 class Dataset:
@@ -97,6 +114,8 @@ class Dataset:
     def compute(self) -> Rows:
         """All values in memory, as a NumPy array or, if they are sparse, a CSR array."""
         plan = self.layout
+        if self.schema.text:
+            return np.concatenate(self.sum(_listed_text, allow_empty=True) or [np.empty(0, object)])
         if self.schema.sparse or plan.lengths is None or current_scheduler() != Threads():
             values = stack(self.sum(_listed_values, allow_empty=True) or [self.schema.no_rows()])
             return values if _is_writable(values) else values.copy()
@@ -108,6 +127,8 @@ class Dataset:
         """The values as a lazy Dask array, with a chunk for each block. It uses no cache."""
         from dunsup.engine.collections import to_array
 
+        if self.schema.text:
+            raise TypeError("These rows are text. Count their words with CountVectorizer first.")
         return to_array(self)
 
     def cache(self) -> Dataset:
@@ -127,7 +148,8 @@ class Dataset:
         rows = "?" if plan.lengths is None else f"{sum(plan.lengths):,}"
         kind = f"sparse {self.dtype}" if self.schema.sparse else self.dtype
         ids = "" if self.schema.ids is None else f", ids {', '.join(self.schema.ids.names)}"
-        return f"<Dataset of {rows} x {self.n_features:,} {kind} in {len(plan.parts)} blocks{ids}>"
+        columns = "documents" if self.schema.text else f"x {self.n_features:,} {kind}"
+        return f"<Dataset of {rows} {columns} in {len(plan.parts)} blocks{ids}>"
 
     # What follows is for those who write methods.
 
@@ -167,7 +189,8 @@ class Dataset:
             Whether to return None, and not to raise, if there are no rows.
         """
         # A second attempt has the same tags, and so takes no hint that the first one has left.
-        work = partial(_summarize, kernel, args, self.schema.names, hints and hints.next_tags())
+        tags = hints.next_tags() if hints else None
+        work = partial(_summarize, kernel, args, _names_for_tasks(self.schema), tags)
 
         def attempt(plan: Plan) -> Any:
             plan = plan._replace(task_bytes=max(plan.task_bytes, plan.block_bytes + scratch))
@@ -175,7 +198,7 @@ class Dataset:
             last = finish and partial(_finish, finish)
             return passes.run_merged(plan, work, name, statistic_bytes, last)
 
-        lengths, statistic = self._with_plan(attempt)
+        lengths, statistic = self.with_plan(attempt)
         self.source.record(lengths)
         if not allow_empty and not any(lengths):
             raise ValueError("The input has no rows.")
@@ -189,12 +212,12 @@ class Dataset:
         The ids and weights stay with their rows. A kernel that changes them returns a `Block`.
         """
         schema = schema._replace(ids=self.schema.ids, weighted=self.schema.weighted)
-        return Dataset(Mapped(self.source, kernel, self.schema, schema, scratch), schema)
+        return Dataset(_mapped(self.source, kernel, self.schema, schema, scratch), schema)
 
     def stream(self, kernel: Callable[[Block], Result]) -> Generator[Result, None, None]:
         """`kernel(block)` for each block that has rows, in order, with few in memory at once."""
         plan, scheduler = self.source.plan(use_cache=True), current_scheduler()
-        work = partial(_summarize, kernel, (), self.schema.names, None)
+        work = partial(_summarize, kernel, (), _names_for_tasks(self.schema), None)
         # One window is being consumed while the next is computed.
         room = scheduler.memory_limit() // max(1, plan.task_bytes + 2 * plan.block_bytes)
         width, blocks = max(1, min(2 * scheduler.n_threads(), room)), range(len(plan.parts))
@@ -206,7 +229,7 @@ class Dataset:
 
             def start(first: int) -> Any:
                 run = partial(passes.run_each, work=work, blocks=blocks[first : first + width])
-                return ahead.submit(context.run, self._with_plan, run)
+                return ahead.submit(context.run, self.with_plan, run)
 
             upcoming = start(0)
             for first in blocks[::width]:
@@ -234,7 +257,7 @@ class Dataset:
         stored = self._cast(self.dtype if self.dtype == np.float16 else float_type(self.dtype))
         source = stored.source
         if (schema := stored.schema._replace(ids=None)) != stored.schema:
-            source = Mapped(source, _values, stored.schema, schema, 0)
+            source = _mapped(source, _values, stored.schema, schema, 0)
         cache = Cache(source)
         try:
             yield Dataset(cache, schema).floats()
@@ -256,12 +279,23 @@ class Dataset:
         schema = self.schema._replace(dtype=dtype, column_dtypes=None)
         return self.map(partial(_cast, dtype), schema)
 
-    def _with_plan(self, attempt: Callable[[Plan], Result]) -> Result:
+    def with_plan(self, attempt: Callable[[Plan], Result]) -> Result:
+        """`attempt(plan)`, again with a new plan for as long as it meets a lost block."""
         while True:
             try:
                 return attempt(self.source.plan(use_cache=True))
             except BlockLost:
                 self.source.recover()
+
+
+def _names_for_tasks(schema: Schema) -> Any:
+    names = schema.names
+    return _ManyNames(names) if names and len(names) > _MOST_NAMES_SENT else names
+
+
+def _mapped(source: Source, kernel: Any, before: Schema, after: Schema, scratch: int) -> Mapped:
+    before = before._replace(names=_names_for_tasks(before))
+    return Mapped(source, kernel, before, after._replace(names=None), scratch)
 
 
 def _summarize(
@@ -303,6 +337,10 @@ def _values(block: Block) -> Rows:
 
 def _listed_values(block: Block) -> list[Rows]:
     return [block.values]
+
+
+def _listed_text(block: Block) -> list[Array]:
+    return [np.asarray(block.text, object)]
 
 
 def _is_writable(values: Rows) -> bool:

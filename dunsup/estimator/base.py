@@ -15,7 +15,7 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.checkpoint import checkpointed
 from dunsup.engine.inputs import is_lazy, weighted
 from dunsup.estimator.parameters import check_parameters, draw_seed
-from dunsup.estimator.results import RowFunction, apply_to, table_of
+from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, table_of
 from dunsup.numerics.arrays import float_type
 
 Result: TypeAlias = Callable[[Schema], RowFunction]
@@ -47,8 +47,7 @@ class Estimator(BaseEstimator):
         sample_weight : array or Dask collection of shape (n_rows,), optional
             A row of weight 2 counts as two rows. A `Dataset` may bring its own weights.
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        self._forget()
         with self._training(X, sample_weight) as data:
             self._fit(data, X)
             self.n_rows_ = data.n_rows
@@ -66,6 +65,10 @@ class Estimator(BaseEstimator):
         data = self._matched(data)
         return data, {name: _make(result, data) for name, result in self._results().items()}
 
+    def stored_parameters(self) -> dict[str, Any]:
+        """The parameters in the form in which a model file holds them."""
+        return self.get_params(deep=False)
+
     def _fit(self, data: Dataset, X: Any) -> None:
         """Set the fitted attributes. `data` is the user's `X` with its weights."""
         raise TypeError(f"{type(self).__name__} does not define _fit.")
@@ -82,9 +85,14 @@ class Estimator(BaseEstimator):
             with one_blas_thread():
                 yield weighted(self._matched(X, reset=reset), sample_weight)
         except BaseException:
-            for name in [name for name in vars(self) if reset and name.endswith("_")]:
-                delattr(self, name)
+            if reset:
+                self._forget()
             raise
+
+    def _forget(self) -> None:
+        """Remove the fitted attributes."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
 
     @contextmanager
     def _iterating(self, data: Dataset) -> Iterator[tuple[Dataset, int]]:
@@ -120,7 +128,7 @@ class Estimator(BaseEstimator):
         """`X` as a data set. Its columns become the model's, or are checked against those."""
         if not reset:
             check_is_fitted(self)
-        if not is_lazy(X) or collections.is_frame(X):
+        if collections.is_frame(X) or not (is_lazy(X) or names_of_sparse(X)):
             data = table_of(X, for_results=for_results, estimator=self)
             # Names count only where both sides have them. The steps of a pipeline that was fitted
             # on files have names, and hand each other bare arrays when the input is in memory.

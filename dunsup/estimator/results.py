@@ -27,13 +27,18 @@ class RowFunction(NamedTuple):
         """The results for a data set, lazily."""
         return data.floats().map(self.kernel, self.schema)
 
-    def kernel(self, block: Block) -> Rows:
-        """The results for a block."""
-        values = block.values
-        if values.dtype != float_type(values.dtype):
-            values = canonical(values.astype(float_type(values.dtype)))
-        require_finite(values)
-        return self.function(values)
+    @property
+    def kernel(self) -> Callable[[Block], Rows]:
+        """What gives the results for a block. It goes to tasks without the schema's names."""
+        return partial(_results_of, self.function)
+
+
+def _results_of(function: Callable[[Rows], Rows], block: Block) -> Rows:
+    values = block.values
+    if values.dtype != float_type(values.dtype):
+        values = canonical(values.astype(float_type(values.dtype)))
+    require_finite(values)
+    return function(values)
 
 
 def numbered(prefix: str, count: int, dtype: Any) -> Schema:
@@ -53,12 +58,14 @@ def table_of(X: Any, *, for_results: bool = False, estimator: Any = None) -> Dat
             raise ValueError("The array has masked values. Fill them in, or leave the rows out.")
         check = partial(check_array, accept_sparse="csr", ensure_all_finite=False)
         data = as_dataset(check(X, estimator=estimator))
-        names = tuple(getattr(X, "columns", ()))
+        names = names_of_sparse(X) or tuple(getattr(X, "columns", ()))
         if names and all(isinstance(name, str) for name in names):
             return Dataset(data.source, data.schema._replace(names=names))
         return data
     keep_chunks = for_results and collections.is_collection(X)
     data = collections.from_collection(X, keep_chunks=True) if keep_chunks else as_dataset(X)
+    if data.schema.text:
+        raise ValueError("The input is text. Count its words with CountVectorizer first.")
     if not data.schema.row_shape:
         raise ValueError(
             "Expected rows and columns, and got one value for each row. "
@@ -69,6 +76,12 @@ def table_of(X: Any, *, for_results: bool = False, estimator: Any = None) -> Dat
     return data
 
 
+def names_of_sparse(X: Any) -> tuple[str, ...] | None:
+    """The names that a sparse result carries, so that a pipeline's next step knows the words."""
+    names = getattr(X, "feature_names", None) if scipy.sparse.issparse(X) else None
+    return tuple(names) if names is not None and len(names) == X.shape[-1] else None
+
+
 def in_kind_of(X: Any, results: Dataset) -> Any:
     """Results for the rows of `X`: lazy if `X` is, and computed at once if not."""
     if isinstance(X, Dataset):
@@ -76,9 +89,12 @@ def in_kind_of(X: Any, results: Dataset) -> Any:
     if is_lazy(X):
         return results.to_dask()
     with aside():  # Sending rows to a cluster and back would take longer than the work.
-        values = results.compute()
-    is_matrix = results.schema.sparse and isinstance(X, scipy.sparse.spmatrix)
-    return scipy.sparse.csr_matrix(values) if is_matrix else values
+        values: Any = results.compute()
+    if results.schema.sparse and isinstance(X, scipy.sparse.spmatrix):
+        values = scipy.sparse.csr_matrix(values)
+    if results.schema.sparse and results.schema.names:
+        values.feature_names = results.schema.names
+    return values
 
 
 def apply_to(X: Any, data: Dataset, rows: RowFunction) -> Any:

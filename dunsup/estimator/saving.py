@@ -85,7 +85,7 @@ def _step_record(name: str, step: Any) -> dict[str, Any]:
             "estimators, and a model file holds no code."
         )
     check_is_fitted(step)
-    parameters = step.get_params(deep=False)
+    parameters = step.stored_parameters()
     for key, value in parameters.items():
         if isinstance(value, np.random.RandomState | np.random.Generator):
             parameters[key] = None
