@@ -25,8 +25,8 @@ from dunsup.preprocessing.covariance import column_scatter
 _EPSILON = float(np.finfo(np.float64).eps)
 # `X V / s` is orthonormal to rounding times the condition number. Up to this, that will do.
 _WELL_CONDITIONED = 100
-# Rows go through all the maps a tile at a time, which stays in the second-level cache.
-_TILE_VALUES = 2**15
+# Rows go through all the maps a tile at a time, which stays in the processor's caches.
+_TILE_VALUES = 2**18
 _FILLING_SEED = 0x5EED
 
 

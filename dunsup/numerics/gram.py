@@ -30,7 +30,8 @@ def dense_gram(
     exact in `precision`, the type of the products.
     """
     n_columns, width = values.shape[1], panel_width(precision)
-    tile, padded_shift, roots, sums = _workspace(values, weights, shift, precision)
+    padded_shift, roots, sums = _padded(len(values), weights, shift, precision)
+    tile = aligned_zeros((len(sums) // width, min(len(values), _TILE_ROWS), width), precision)
     panels = aligned_zeros((len(tile) * (len(tile) + 1) // 2 * width, width), np.float64)
     _sum_squares(values, roots, padded_shift, tile, sums, panels)
     triangle = np.empty(n_columns * (n_columns + 1) // 2)
@@ -40,12 +41,15 @@ def dense_gram(
 
 def dense_cross(values: Matrix, weights: Vector | None, shift: Vector, others: Matrix) -> Matrix:
     """`(values - shift).T @ (weights * others)`, with products in the type of `others`."""
-    n_others = others.shape[1]
-    tile, padded_shift, roots, sums = _workspace(values, weights, shift, others.dtype)
-    n_padded = -(-n_others // GROUP) * GROUP
-    left = aligned_zeros((tile.shape[1], n_padded), others.dtype)
-    panels = aligned_zeros((len(tile), n_padded, tile.shape[2]), np.float64)
-    _sum_crosses(values, roots, padded_shift, tile, sums, others, left, panels)
+    n_others, width, dtype = others.shape[1], panel_width(others.dtype), others.dtype
+    padded_shift, roots, sums = _padded(len(values), weights, shift, dtype)
+    n_padded, tile_rows = -(-n_others // GROUP) * GROUP, min(len(values), _TILE_ROWS)
+    left, right = (
+        aligned_zeros((tile_rows, n_padded), dtype),
+        aligned_zeros((tile_rows, width), dtype),
+    )
+    panels = aligned_zeros((len(sums) // width, n_padded, width), np.float64)
+    _sum_crosses(values, roots, padded_shift, sums, others, left, right, panels)
     return panels[:, :n_others].transpose(0, 2, 1).reshape(-1, n_others)[: values.shape[1]]
 
 
@@ -68,31 +72,15 @@ def row_start(row: int, size: int) -> int:
     return row * (2 * size - row - 1) // 2
 
 
-def _workspace(
-    values: Matrix, weights: Vector | None, shift: Vector, precision: DTypeLike
-) -> tuple[Array, Vector, Vector, Vector]:
-    (n_rows, n_columns), width = values.shape, panel_width(precision)
-    n_panels, tile_rows = -(-n_columns // width), min(n_rows, _TILE_ROWS)
-    padded_shift = np.zeros(n_panels * width, precision)
-    padded_shift[:n_columns] = shift
+def _padded(
+    n_rows: int, weights: Vector | None, shift: Vector, precision: DTypeLike
+) -> tuple[Vector, Vector, Vector]:
+    """The shift filled up to whole panels, the roots of the weights, and room for column sums."""
+    padded_shift = np.zeros(len(shift) + -len(shift) % panel_width(precision), precision)
+    padded_shift[: len(shift)] = shift
     # Without weights, all tiles share one run of ones.
-    roots = np.ones(tile_rows, precision) if weights is None else np.sqrt(weights).astype(precision)
-    tile = aligned_zeros((n_panels, tile_rows, width), precision)
-    return tile, padded_shift, roots, np.zeros(n_panels * width)
-
-
-@inlined
-def _pack(
-    values: Matrix, first: int, roots: Vector, shift: Vector, tile: Array, sums: Vector
-) -> int:
-    """Fill the tile with rows from `first` on, and return how many they are."""
-    (n_rows, n_columns), (n_panels, tile_rows, width) = values.shape, tile.shape
-    roots = roots[first if len(roots) == n_rows else 0 :][: min(tile_rows, n_rows - first)]
-    for panel in range(n_panels):
-        column = panel * width
-        source = (values, first * n_columns + column, n_columns, n_columns - column)
-        pack_panel((tile, column * tile_rows), source, (shift, column), roots, (sums, column))
-    return len(roots)
+    roots = np.ones(min(n_rows, _TILE_ROWS)) if weights is None else np.sqrt(weights)
+    return padded_shift, roots.astype(precision), np.zeros(len(padded_shift))
 
 
 @kernel
@@ -106,10 +94,13 @@ def _sum_squares(
     n_groups = (len(panels) - (n_panels * width - n_columns)) // GROUP
     pace = -(-n_columns // max(1, n_groups))  # Spreads the fetch of the next tile over this one.
     for first in range(0, n_rows, tile_rows):
-        depth = _pack(values, first, roots, shift, tile, sums)
+        depth = min(tile_rows, n_rows - first)
+        scales = roots[first if len(roots) == n_rows else 0 :][:depth]
         upcoming = (first + depth) * n_columns
         for panel in range(n_panels):
             column = panel * width
+            source = (values, first * n_columns + column, n_columns, n_columns - column)
+            pack_panel((tile, column * tile_rows), source, (shift, column), scales, (sums, column))
             used = min(REGISTERS, -((column - n_columns) // lanes))
             for row in range(0, min(column + width, n_columns), GROUP):
                 skip = max(0, row - column) // lanes
@@ -129,33 +120,34 @@ def _sum_crosses(
     values: Matrix,
     roots: Vector,
     shift: Vector,
-    tile: Array,
     sums: Vector,
     others: Matrix,
     left: Matrix,
+    right: Matrix,
     panels: Array,
 ) -> None:
-    (n_rows, n_columns), (n_panels, tile_rows, width) = values.shape, tile.shape
-    lanes, n_padded = register_width(tile), left.shape[1]
-    pace = -(-n_columns // (n_panels * n_padded // GROUP))
+    (n_rows, n_columns), (tile_rows, n_padded) = values.shape, left.shape
+    lanes, width = register_width(right), right.shape[1]
     for first in range(0, n_rows, tile_rows):
-        depth = _pack(values, first, roots, shift, tile, sums)
-        scales = roots[first if len(roots) == n_rows else 0 :]
+        depth = min(tile_rows, n_rows - first)
+        scales = roots[first if len(roots) == n_rows else 0 :][:depth]
         for i in range(depth):
             for j in range(others.shape[1]):
                 left[i, j] = others[first + i, j] * scales[i]
-        upcoming = (first + depth) * n_columns
-        for panel in range(n_panels):
-            for row in range(0, n_padded, GROUP):
+        for column in range(0, n_columns, width):
+            source = (values, first * n_columns + column, n_columns, n_columns - column)
+            pack_panel((right, 0), source, (shift, column), scales, (sums, column))
+            for group in range(n_padded // GROUP):
+                # Each group fetches another cache line of every row of the next panel.
+                upcoming = source[1] + width + (group * 64 + 63) // values.itemsize
                 add_product(
-                    (panels, (panel * n_padded + row) * width, True),
-                    (left, row, 1, n_padded),
-                    (tile, panel * width * tile_rows),
+                    (panels, column * n_padded + group * GROUP * width, True),
+                    (left, group * GROUP, 1, n_padded),
+                    (right, 0),
                     depth,
-                    min(REGISTERS, -((panel * width - n_columns) // lanes)),
-                    (values, upcoming, pace * values.itemsize),
+                    min(REGISTERS, -((column - n_columns) // lanes)),
+                    (values, upcoming, n_columns * values.itemsize),
                 )
-                upcoming += pace * depth
 
 
 @kernel

@@ -30,6 +30,8 @@ class Projection(NamedTuple):
     """What is subtracted from dense rows: the centre, rounded to that type."""
     offsets: Matrix
     """For each strip, the offset less the image of what is not subtracted of the centre."""
+    depths: Vector
+    """For each strip, the rows past which it is zero. A triangular matrix saves half the work."""
     n_outputs: int
 
     @classmethod
@@ -47,15 +49,18 @@ class Projection(NamedTuple):
         width = lanes_of(precision) if sparse else panel_width(precision)
         n_panels = -(-n_outputs // width)
         panels = aligned_zeros((n_panels, n_inputs, width), precision)
+        depths = np.full(n_panels, n_inputs)
         for index, panel in enumerate(panels):
             strip = matrix[:, index * width : (index + 1) * width]
             panel[:, : strip.shape[1]] = strip
+            if n_inputs == n_outputs and not panel[(index + 1) * width :].any():
+                depths[index] = min(n_inputs, (index + 1) * width)
         shift = np.full(n_inputs, 0.0 if sparse else centre, precision)
         offsets = np.zeros(n_panels * width, precision)
         offsets[:n_outputs] = offset - np.einsum(
             "i,ij", np.asarray(centre, np.float64) - shift, matrix
         )
-        return cls(panels, shift, offsets.reshape(n_panels, width), n_outputs)
+        return cls(panels, shift, offsets.reshape(n_panels, width), depths, n_outputs)
 
     def apply(self, values: Rows, dtype: DTypeLike | None = None) -> Matrix:
         """The images of canonical float rows, in their type or in `dtype`."""
@@ -65,7 +70,9 @@ class Projection(NamedTuple):
             tile = aligned_zeros((_TILE_ROWS, min(_TILE_COLUMNS, len(shift))), shift.dtype)
             sums = aligned_zeros((len(panels), _TILE_ROWS, panels.shape[2]), shift.dtype)
             shifts = np.tile(shift, _TILE_ROWS) if len(shift) <= _TILE_COLUMNS else shift
-            _project_dense(values, shifts, panels, offsets, tile, sums, result)
+            _project_dense(
+                values, shifts, panels, np.array(self.depths), offsets, tile, sums, result
+            )
         else:
             entries = values.data, values.indices, values.indptr
             _project_sparse(*entries, panels, offsets, np.empty_like(offsets[0]), result)
@@ -99,6 +106,7 @@ def _project_dense(
     values: Matrix,
     shift: Vector,
     panels: Array,
+    depths: Vector,
     offsets: Matrix,
     tile: Matrix,
     sums: Array,
@@ -126,7 +134,7 @@ def _project_dense(
                         (sums, (panel * _TILE_ROWS + i) * width, start > 0),
                         (tile, i * tile_columns, tile_columns, 1),
                         (panels, (panel * n_inputs + start) * width),
-                        depth,
+                        min(depth, max(0, depths[panel] - start)),
                         min(REGISTERS, -((panel * width - n_outputs) // lanes)),
                         (values, upcoming, pace * values.itemsize),
                     )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition
 
 from dunsup.decomposition import PCA
-from dunsup.engine import settings
+from dunsup.engine import progress, settings
 from dunsup.engine.inputs import as_dataset
 
 SOLVERS = pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "tsqr", "randomized"])
@@ -338,3 +338,20 @@ def test_impossible_requests_say_why(X, solver):
     ]:
         with pytest.raises(ValueError, match=message):
             PCA(n_components, svd_solver=solver).fit(rows, sample_weight=weights)
+
+
+def test_an_interrupted_iteration_resumes_to_the_same_bits(with_spectrum, tmp_path):
+    X = scipy.sparse.csr_array(with_spectrum((500, 450), np.arange(1, 451) ** -0.1))
+    model, passes = PCA(40, svd_solver="randomized", tol=1e-4, random_state=0), []
+    expected = model.fit(X).components_
+
+    def interrupt(event):
+        if event.unit == "iterations" and event.done == 8:
+            raise KeyboardInterrupt
+
+    with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
+        with progress.listening(interrupt), pytest.raises(KeyboardInterrupt):
+            model.fit(X)
+        with progress.listening(passes.append):
+            assert_array_equal(model.fit(X).components_, expected)
+    assert next(event.done for event in passes if event.unit == "iterations") == 8

@@ -38,6 +38,14 @@ def test_products_are_numpy_s_and_a_row_s_bits_are_its_own(arrays, sparse, dtype
         assert_allclose(sums, each @ images, 0, tolerance * len(X))
 
 
+def test_a_triangular_matrix_gives_the_whole_product():
+    X, matrix = np.random.default_rng(0).normal(size=(2, 300, 300))
+    for triangle in [np.triu(matrix), np.triu(matrix, -1), np.tril(matrix)]:
+        assert_allclose(
+            Projection.of(triangle, float).apply(canonical(X)), X @ triangle, atol=1e-12
+        )
+
+
 def test_a_centre_that_float32_cannot_hold_is_subtracted_in_full():
     project = Projection.of(np.eye(1), np.float32, centre=np.array([1e4 + 1e-4]))
     assert_allclose(project.apply(canonical(np.float32([[1e4]]))), [[-1e-4]], rtol=1e-6)
