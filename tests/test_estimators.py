@@ -13,6 +13,7 @@ import scipy.sparse
 import sklearn.cluster
 import sklearn.decomposition
 import sklearn.feature_extraction.text
+import sklearn.pipeline
 import sklearn.preprocessing
 import zarr
 from scipy.spatial.distance import pdist
@@ -49,6 +50,32 @@ class Case(NamedTuple):
     """Whether the fit samples rows, so that weights equal repeated rows only on average."""
     sparse_as: object = None
     """The parameters with which dense rows give the result of sparse ones, if not the same."""
+    make_rows: object = blobs
+    """Makes the input, of 600 rows by default and 5 columns."""
+
+    @property
+    def rows(self):
+        rows = self.make_rows()
+        rows.flags.writeable = False
+        return rows
+
+
+def word_counts(n_rows=600):
+    """Documents that mix a topic of the first two words and a topic of the other three."""
+    random = np.random.default_rng(0)
+    topics = [[0.7, 0.3, 0, 0, 0], [0, 0, 0.5, 0.3, 0.2]]
+    return random.multinomial(30, random.dirichlet([0.2, 0.2], n_rows) @ topics).astype(float)
+
+
+def has_planted_mixes(mixes):
+    share = word_counts()[:, :2].sum(axis=1) / 30
+    np.testing.assert_allclose(
+        mixes[:, np.argmax(share @ mixes / mixes.sum(axis=0))], share, atol=0.04
+    )
+
+
+def lda(**parameters):
+    return du.LatentDirichletAllocation(2, random_state=0, **parameters)
 
 
 def same_partition_as(peer):
@@ -122,6 +149,20 @@ CASES = {
         iterates=True,
         draws_rows=True,
     ),
+    "lda": Case(lda(max_iter=60, n_shards=2), has_planted_mixes, True, True, make_rows=word_counts),
+    "lda-batch": Case(lda(learning_method="batch"), has_planted_mixes, True, make_rows=word_counts),
+    "lda-online": Case(
+        lda(learning_method="online"), has_planted_mixes, True, True, make_rows=word_counts
+    ),
+    "plsa": Case(du.PLSA(2, random_state=0), has_planted_mixes, True, make_rows=word_counts),
+    "lsa": Case(
+        du.LSA(2),
+        sklearn.pipeline.make_pipeline(
+            sklearn.feature_extraction.text.TfidfTransformer(),
+            sklearn.decomposition.TruncatedSVD(2, algorithm="arpack"),
+        ),
+        make_rows=word_counts,
+    ),
 }
 
 
@@ -160,16 +201,18 @@ def test_scikit_learns_conformance_checks_pass(kind):
         for layout in ("dense", "sparse")
         if draws_rows
     }
-    check_estimator(kind(), expected_failed_checks=expected, on_skip=None)
+    # The checks feed fractions, which Gibbs sampling refuses. tests/topics rounds them for it.
+    model = kind(learning_method="batch") if kind is du.LatentDirichletAllocation else kind()
+    check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 
 @cases()
 def test_agrees_with_an_independent_oracle(case):
-    result = fitted_result(case, X)
+    result = fitted_result(case, case.rows)
     if callable(case.oracle):
         case.oracle(result)
     else:
-        assert_close(result, main_result(clone(case.oracle).fit(X), X), 1e-4)
+        assert_close(result, main_result(clone(case.oracle).fit(case.rows), case.rows), 1e-4)
 
 
 def lazily_filtered(rows):
@@ -202,9 +245,9 @@ LAYOUTS = {
 @cases()
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_the_layout_changes_the_result_only_by_rounding(case, layout):
-    expected = fitted_result(case, X)
+    expected = fitted_result(case, case.rows)
     with settings.override(block_size=6000):
-        assert_close(fitted_result(case, layout(X)), expected)
+        assert_close(fitted_result(case, layout(case.rows)), expected)
 
 
 @cases()
@@ -212,7 +255,7 @@ def test_the_layout_changes_the_result_only_by_rounding(case, layout):
     "layout", [scipy.sparse.csr_array, scipy.sparse.coo_matrix, lambda x: csr_chunks(x, (150, 3))]
 )
 def test_sparse_rows_give_the_dense_result(case, layout):
-    rows = np.where(np.abs(X) > 1, X, 0)
+    rows = np.where(np.abs(case.rows) > 1, case.rows, 0)
     model = clone(case.model).set_params(**case.sparse_as or {})
     with settings.override(block_size=6000):
         assert_close(fitted_result(case, layout(rows)), fitted_result(Case(model, None), rows))
@@ -221,7 +264,7 @@ def test_sparse_rows_give_the_dense_result(case, layout):
 @cases()
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint8, np.int64])
 def test_other_types_give_the_float64_result(case, dtype):
-    rows = (X * 4 + 120).astype(dtype)
+    rows = (case.rows * 4 + 120).astype(dtype)
     if isinstance(getattr(case.model, "init", None), np.ndarray):
         case = case._replace(model=clone(case.model).set_params(init=rows[:6].astype(float)))
     assert_close(
@@ -231,17 +274,17 @@ def test_other_types_give_the_float64_result(case, dtype):
 
 @cases()
 def test_results_come_in_the_kind_of_the_input(case):
-    model = clone(case.model).fit(X)
-    expected = main_result(model, X)
+    model = clone(case.model).fit(case.rows)
+    expected = main_result(model, case.rows)
     assert type(expected) is np.ndarray
     assert expected.flags.writeable
-    array = main_result(model, da.from_array(X, chunks=((10, 555, 35), -1)))
+    array = main_result(model, da.from_array(case.rows, chunks=((10, 555, 35), -1)))
     assert array.chunks[0] == (10, 555, 35)
     assert array.dtype == expected.dtype
-    dataset = main_result(model, in_blocks(X, [1, 10, 0, 554, 35]))
+    dataset = main_result(model, in_blocks(case.rows, [1, 10, 0, 554, 35]))
     assert isinstance(dataset, du.Dataset)
-    series = main_result(model, dd.from_pandas(frame(X), npartitions=3))
-    assert series.compute().index.equals(frame(X).index)
+    series = main_result(model, dd.from_pandas(frame(case.rows), npartitions=3))
+    assert series.compute().index.equals(frame(case.rows).index)
     for lazy in array, dataset, dataset.to_dask(), series:
         np.testing.assert_array_equal(np.asarray(lazy), expected)  # A row's bits are its own.
 
@@ -249,24 +292,24 @@ def test_results_come_in_the_kind_of_the_input(case):
 @cases(lambda case: hasattr(case.model, "transform"))
 def test_set_output_leaves_lazy_results_lazy(case, tmp_path):
     model = clone(case.model).set_output(transform="pandas")
-    assert isinstance(model.fit_transform(X), pd.DataFrame)
-    assert isinstance(model.transform(in_blocks(X, 3, log=tmp_path)), du.Dataset)
+    assert isinstance(model.fit_transform(case.rows), pd.DataFrame)
+    assert isinstance(model.transform(in_blocks(case.rows, 3, log=tmp_path)), du.Dataset)
     assert reads(tmp_path) == []
 
 
 @cases(lambda case: not case.draws_rows)
 @pytest.mark.parametrize("lazy", [False, True])
 def test_weights_equal_repeated_rows(case, lazy):
-    weights = np.arange(len(X)) % 4
-    expected = main_result(clone(case.model).fit(np.repeat(X, weights, axis=0)), X)
+    weights = np.arange(len(case.rows)) % 4
+    expected = main_result(clone(case.model).fit(np.repeat(case.rows, weights, axis=0)), case.rows)
     given = da.from_array(weights, chunks=77) if lazy else weights
-    model = clone(case.model).fit(in_blocks(X, 4, known=False), sample_weight=given)
-    assert_close(main_result(model, X), expected, 1e-4)
+    model = clone(case.model).fit(in_blocks(case.rows, 4, known=False), sample_weight=given)
+    assert_close(main_result(model, case.rows), expected, 1e-4)
 
 
 @cases()
 def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
-    rows = in_blocks(blobs(6000), 10, delay=0.005)
+    rows = in_blocks(case.make_rows(6000), 10, delay=0.005)
     expected = clone(case.model).fit(rows)
     for config in {"scheduler": "sync"}, {"num_workers": 4}, {"dunsup.memory-limit": "800kB"}:
         with dask.config.set(config):
@@ -282,14 +325,14 @@ def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
 @pytest.mark.parametrize("where", ["threads", "cluster"])
 def test_a_fit_reads_each_block_once(case, where, on_cluster, tmp_path):
     with on_cluster() if where == "cluster" else listening():
-        clone(case.model).fit(in_blocks(X, 5, log=tmp_path, known=False))
+        clone(case.model).fit(in_blocks(case.rows, 5, log=tmp_path, known=False))
     assert reads(tmp_path) == list(range(5))
 
 
 @cases()
 @pytest.mark.parametrize("store", ["save", "pickle"])
 def test_a_stored_model_is_the_same_model(case, store, tmp_path):
-    model = clone(case.model).fit(dd.from_pandas(frame(X), npartitions=3))
+    model = clone(case.model).fit(dd.from_pandas(frame(case.rows), npartitions=3))
     if store == "save":
         du.save(model, tmp_path / "model.zarr")
         loaded = du.load(tmp_path / "model.zarr")
@@ -298,12 +341,14 @@ def test_a_stored_model_is_the_same_model(case, store, tmp_path):
     assert not hasattr(loaded, "labels_")
     assert_same_bits(loaded, model)
     np.testing.assert_equal(loaded.get_params(), model.get_params())
-    np.testing.assert_array_equal(main_result(loaded, frame(X)), main_result(model, frame(X)))
+    np.testing.assert_array_equal(
+        main_result(loaded, frame(case.rows)), main_result(model, frame(case.rows))
+    )
 
 
 @cases(lambda case: case.iterates)
 def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
-    rows, undisturbed, resumed = in_blocks(X, 3), [], []
+    rows, undisturbed, resumed = in_blocks(case.rows, 3), [], []
     with listening(undisturbed.append):
         expected = clone(case.model).fit(rows)
     with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
@@ -322,23 +367,23 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 @pytest.mark.parametrize("layout", [da.from_array, csr_chunks])
 def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
-    rows = X.copy()
+    rows = case.rows.copy()
     rows[591, 3] = value
     rows, model = layout(rows, (60, 5)), clone(case.model)
     with settings.override(block_size=2400):
         with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
             computed(main_result(model.fit(rows), rows))
         with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
-            computed(main_result(model.fit(X), rows))
+            computed(main_result(model.fit(case.rows), rows))
 
 
 @cases(lambda case: not isinstance(case.model, du.Normalizer))
 def test_a_fit_that_fails_leaves_no_model(case):
-    model = clone(case.model).fit(X)
+    model = clone(case.model).fit(case.rows)
     with pytest.raises(ValueError, match="no rows"):
-        model.fit(in_blocks(X[:0], [0, 0], known=False))
+        model.fit(in_blocks(case.rows[:0], [0, 0], known=False))
     with pytest.raises(NotFittedError):
-        main_result(model, X)
+        main_result(model, case.rows)
 
 
 @cases(lambda case: not isinstance(case.model, du.Normalizer))
@@ -352,14 +397,14 @@ def test_a_fit_that_fails_leaves_no_model(case):
 )
 def test_bad_weights_are_refused(case, weights, message):
     with pytest.raises(ValueError, match=message):
-        clone(case.model).fit(X, sample_weight=weights)
+        clone(case.model).fit(case.rows, sample_weight=weights)
 
 
 @cases()
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("n_distinct", [1, 2])
 def test_repeated_rows_give_finite_results_or_a_reason(case, n_distinct):
-    rows = np.repeat(X[:n_distinct], 50, axis=0)
+    rows = np.repeat(case.rows[:n_distinct], 50, axis=0)
     try:
         result = fitted_result(case, rows)
     except ValueError as error:
@@ -371,5 +416,5 @@ def test_repeated_rows_give_finite_results_or_a_reason(case, n_distinct):
 @cases(lambda case: not isinstance(case.model, du.Normalizer))
 def test_work_over_the_memory_limit_is_refused_before_a_read(case, tmp_path):
     with settings.override(memory_limit="10kB"), pytest.raises(MemoryError, match="needs about"):
-        clone(case.model).fit(in_blocks(X, 2, log=tmp_path))
+        clone(case.model).fit(in_blocks(case.rows, 2, log=tmp_path))
     assert reads(tmp_path) == []

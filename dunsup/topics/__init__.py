@@ -1,0 +1,1 @@
+"""Topic models of word counts: LDA, pLSA and LSA."""

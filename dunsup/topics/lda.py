@@ -1,0 +1,292 @@
+"""The latent Dirichlet allocation estimator."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+import scipy.special
+from sklearn.utils.validation import check_is_fitted
+
+from dunsup.engine import Dataset, Schema
+from dunsup.engine.inputs import weighted
+from dunsup.estimator import RowFunction
+from dunsup.estimator.parameters import Count, NonNegative, Positive, Rule, Seed, draw_seed
+from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.sampling.batches import Batches
+from dunsup.topics.ascent import random_topics
+from dunsup.topics.base import CountModel
+from dunsup.topics.completion import held_out_perplexity
+from dunsup.topics.counts import as_counts, count_tokens
+from dunsup.topics.gibbs import collapsed_gibbs
+from dunsup.topics.inference import Inference, Updates, require_room
+from dunsup.topics.tables import WordTable
+from dunsup.topics.variational import Online, Progress, Stopping, Variational, batch
+
+Prior: TypeAlias = Annotated[float, Rule("from 1e-9 to 1e9", lambda x: 1e-9 <= x <= 1e9)]
+Decay: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
+
+_MAX_ITER = {"gibbs": 500, "batch": 100, "online": 10}
+_EVALUATE_EVERY = {"gibbs": 50, "batch": 1, "online": 0}
+_GIBBS_WORD_PRIOR = 0.01
+
+
+class LatentDirichletAllocation(CountModel):
+    """Find topics in counts of words, and each document's mix of them: LDA.
+
+    Collapsed Gibbs sampling gives the best topics. It keeps a topic for each token, which spills
+    to disk, and divides the table of topics x words among the workers. The variational methods
+    take fractional counts too, keep nothing for a document, and hold that table in each process.
+    All decode the input once.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of topics.
+    doc_topic_prior : float, optional
+        Alpha, the prior of a document's mix. By default 1 / n_components.
+    topic_word_prior : float, optional
+        Beta, the prior of a topic's words. By default 0.01 for "gibbs", and else 1 / n_components.
+    learning_method : str
+        "gibbs", or variational Bayes on all documents at once ("batch") or on a few ("online").
+    max_iter : int, optional
+        By default 500 sweeps of "gibbs", up to 100 iterations of "batch" or 10 epochs of "online".
+    evaluate_every : int, optional
+        The iterations between two entries of the history. By default 50 for "gibbs" and 1 for
+        "batch". At 0 or less, the default for "online", only the last has an entry.
+    perp_tol : float, optional
+        A variational fit stops when its perplexity changes by less than this from one entry of the
+        history to the next. By default a ten-thousandth of the perplexity.
+    n_shards : int, optional
+        For "gibbs": the parts of the vocabulary that are sampled at the same time. By default it
+        follows the number of threads.
+    optimize_priors : bool
+        For "gibbs": whether to learn both priors, with an alpha for each topic.
+    learning_decay : float
+        Online update number t has the weight (learning_offset + t) ** -learning_decay.
+    learning_offset : float
+        How much the first online updates are held back.
+    batch_size : int
+        The documents of an online update.
+    total_samples : float
+        The documents of the whole stream, for `partial_fit`.
+    mean_change_tol : float
+        Inferring a document ends when its topics change by less than this many tokens on average.
+    max_doc_update_iter : int
+        The most updates in inferring a document.
+    random_state : int, optional
+        The seed.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        How often each topic gave each word, plus the prior.
+    exp_dirichlet_component_ : array of shape (n_components, n_features)
+        exp(E log p) of each word in each topic.
+    topic_shares_ : array of shape (n_components,)
+        Each topic's share of the tokens.
+    doc_topic_prior_ : float, or array of shape (n_components,) if it was learned
+    topic_word_prior_ : float
+    history_ : array
+        For each token, the log-probability of the words with their topics for "gibbs", and else
+        the variational bound on that of the words. In a "batch" fit it never falls.
+    bound_ : float
+        The perplexity that the last entry of `history_` amounts to. `partial_fit` sets neither.
+    n_iter_, n_batch_iter_ : int
+        The iterations of `fit`, and the number of the next variational update.
+    n_shards_ : int
+        For "gibbs".
+
+    Examples
+    --------
+    >>> counts = [[9, 5, 0, 0], [6, 3, 0, 0], [0, 0, 4, 9], [0, 0, 3, 8]]
+    >>> model = LatentDirichletAllocation(2, learning_method="batch", random_state=0).fit(counts)
+    >>> sorted(model.top_words(2, ["cat", "dog", "bond", "stock"]))
+    [['cat', 'dog'], ['stock', 'bond']]
+    """
+
+    method = "lda"
+
+    def __init__(
+        self,
+        n_components: Count = 10,
+        *,
+        doc_topic_prior: Prior | None = None,
+        topic_word_prior: Prior | None = None,
+        learning_method: Literal["gibbs", "batch", "online"] = "gibbs",
+        max_iter: Count | None = None,
+        evaluate_every: int | None = None,
+        perp_tol: NonNegative | None = None,
+        n_shards: Count | None = None,
+        optimize_priors: bool = False,
+        learning_decay: Decay = 0.7,
+        learning_offset: NonNegative = 10.0,
+        batch_size: Count = 128,
+        total_samples: Positive = 1e6,
+        mean_change_tol: NonNegative = 1e-3,
+        max_doc_update_iter: Count = 100,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.doc_topic_prior = doc_topic_prior
+        self.topic_word_prior = topic_word_prior
+        self.learning_method = learning_method
+        self.max_iter = max_iter
+        self.evaluate_every = evaluate_every
+        self.perp_tol = perp_tol
+        self.n_shards = n_shards
+        self.optimize_priors = optimize_priors
+        self.learning_decay = learning_decay
+        self.learning_offset = learning_offset
+        self.batch_size = batch_size
+        self.total_samples = total_samples
+        self.mean_change_tol = mean_change_tol
+        self.max_doc_update_iter = max_doc_update_iter
+        self.random_state = random_state
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Go through `X` once with online updates, whatever `learning_method` is."""
+        first = not hasattr(self, "components_")
+        with self._training(X, sample_weight, reset=first) as data:
+            self._check_options("online")
+            require_room(data.n_features, self.n_components)
+            with as_counts(data).cached_floats() as documents:
+                count_tokens(documents, allow_empty=not first)
+                if first:
+                    self._begin("online", draw_seed(self.random_state))
+                    start = Progress(self._random_topics(), 0, np.empty(0))
+                else:
+                    start = Progress(self._topics(), self.n_batch_iter_ - 1, np.empty(0))
+                batches = Batches.of(documents, self.batch_size)
+                n_rounds, copies = round(1 / batches.share), self.total_samples / documents.n_rows
+                end = self._online().rounds(documents, batches, start, n_rounds, copies)
+                self.n_rows_ = documents.n_rows + (0 if first else self.n_rows_)
+            for name in "history_", "bound_", "n_shards_":
+                vars(self).pop(name, None)
+            self._adopt(end.topics.T, end.n_updates)
+        return self
+
+    def transform(self, X: Any, *, normalize: bool = True) -> Any:
+        """Each document's mix of topics, from its own words alone. The result is lazy if `X` is.
+
+        Without `normalize` it is the document's tokens in each topic, plus the prior.
+        """
+        if normalize:
+            return super().transform(X)
+        return self._apply(X, partial(self._transformation, normalize=False))
+
+    def perplexity(self, X: Any, sample_weight: Any = None) -> float:
+        """The perplexity of half of each document's tokens, given the other half.
+
+        Pass documents that the model was not fitted on. Lower is better. The halves follow from a
+        document's content, so models of any method and any number of topics can be compared.
+        """
+        data = self._matched(X)
+        return held_out_perplexity(self.components_, self.doc_topic_prior_, data, sample_weight)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The variational lower bound on the log-likelihood of the documents."""
+        documents = as_counts(weighted(self._matched(X), sample_weight))
+        return self._variational().bound(documents, self._topics())
+
+    @property
+    def exp_dirichlet_component_(self) -> Matrix:
+        check_is_fitted(self)
+        digamma, totals = scipy.special.digamma, self.components_.sum(axis=1, keepdims=True)
+        return np.exp(digamma(self.components_) - digamma(totals))
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        method = self.learning_method
+        self._check_options(method)
+        max_iter = self.max_iter or _MAX_ITER[method]
+        every = _EVALUATE_EVERY[method] if self.evaluate_every is None else self.evaluate_every
+        stop = Stopping(max_iter, every if every > 0 else max_iter, self.perp_tol)
+        self.history_ = self._sample(data, stop) if method == "gibbs" else self._climb(data, stop)
+        with np.errstate(over="ignore"):
+            self.bound_ = float(np.exp(-self.history_[-1]))
+
+    def _sample(self, data: Dataset, stop: Stopping) -> Vector:
+        with self._iterating(data) as (documents, seed):
+            count_tokens(documents)
+            self._begin("gibbs", seed)
+            found = collapsed_gibbs(
+                documents,
+                n_topics=self.n_components,
+                alpha=self.doc_topic_prior_,
+                beta=self.topic_word_prior_,
+                n_shards=self.n_shards,
+                max_iter=stop.max_iter,
+                optimize_priors=self.optimize_priors,
+                evaluate_every=stop.every,
+                seed=seed,
+            )
+        if self.optimize_priors:
+            self.doc_topic_prior_, self.topic_word_prior_ = found.alpha, float(found.beta)
+        self.n_shards_, self.n_iter_ = found.n_shards, found.n_iter
+        self._adopt(np.add(found.counts, self.topic_word_prior_, out=found.counts), 0)
+        return np.asarray(found.history)
+
+    def _climb(self, data: Dataset, stop: Stopping) -> Vector:
+        require_room(data.n_features, self.n_components)
+        with self._iterating(as_counts(data)) as (documents, seed):
+            n_tokens = count_tokens(documents)
+            self._begin(self.learning_method, seed)
+            fit = partial(batch, self._variational())
+            fit = fit if self.learning_method == "batch" else self._online().fit
+            end, self.n_iter_ = fit(documents, self._random_topics, n_tokens, stop)
+        self._adopt(end.topics.T, end.n_updates)
+        return end.history
+
+    def _check_options(self, method: str) -> None:
+        if method == "gibbs" and self.perp_tol is not None:
+            raise ValueError(
+                "perp_tol stops a variational fit, and the Gibbs sampler makes max_iter sweeps. "
+                'Leave it out, or set learning_method to "batch" or "online".'
+            )
+        for name in "n_shards", "optimize_priors":
+            if method != "gibbs" and getattr(self, name):
+                raise ValueError(
+                    f"{name} is an option of the Gibbs sampler, and this fit is variational. "
+                    'Leave it out, or call fit with learning_method="gibbs".'
+                )
+
+    def _begin(self, method: str, seed: int) -> None:
+        even = 1 / self.n_components
+        word_prior = _GIBBS_WORD_PRIOR if method == "gibbs" else even
+        self.doc_topic_prior_: Any = float(self.doc_topic_prior or even)
+        self.topic_word_prior_ = float(self.topic_word_prior or word_prior)
+        self._seed_, self.n_iter_ = seed, 0
+
+    def _adopt(self, components: Matrix, n_updates: int) -> None:
+        self.components_, self.n_batch_iter_ = np.ascontiguousarray(components), n_updates + 1
+        priors = self.n_features_in_ * self.topic_word_prior_
+        tokens = np.maximum(self.components_.sum(axis=1) - priors, np.finfo(np.float64).tiny)
+        self.topic_shares_ = tokens / tokens.sum()
+
+    def _random_topics(self) -> Matrix:
+        return random_topics(self.n_features_in_, self.n_components, self._seed_)
+
+    def _topics(self) -> Matrix:
+        return np.ascontiguousarray(self.components_.T)
+
+    def _updates(self, n_topics: int, *, variational: bool) -> Updates:
+        prior = np.full(n_topics, self.doc_topic_prior_)
+        return Updates(prior, variational, self.max_doc_update_iter, self.mean_change_tol)
+
+    def _variational(self) -> Variational:
+        n_topics = len(self.components_) if hasattr(self, "components_") else self.n_components
+        return Variational(self._updates(n_topics, variational=True), self.topic_word_prior_)
+
+    def _online(self) -> Online:
+        schedule = self.batch_size, self.learning_offset, self.learning_decay
+        return Online(self._variational(), *schedule, self._seed_)
+
+    def _transformation(self, schema: Schema, normalize: bool = True) -> RowFunction:
+        if hasattr(self, "n_shards_"):  # Sampled topics are a point, and not a distribution.
+            updates = self._updates(len(self.components_), variational=False)
+            inference = Inference(WordTable.of_means(self._topics()), updates)
+        else:
+            inference, _ = self._variational().inference(self._topics())
+        mixes = partial(inference.mixes, normalize=normalize)
+        return RowFunction(mixes, self._topic_schema(schema.dtype))

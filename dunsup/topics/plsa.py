@@ -1,0 +1,118 @@
+"""Probabilistic latent semantic analysis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dunsup.engine import Dataset, Schema
+from dunsup.engine.inputs import weighted
+from dunsup.estimator import RowFunction
+from dunsup.estimator.parameters import Count, NonNegative, Seed
+from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.topics.ascent import ascend, random_topics
+from dunsup.topics.base import CountModel
+from dunsup.topics.counts import as_counts, count_tokens
+from dunsup.topics.inference import Inference, Updates, require_room
+from dunsup.topics.tables import WordTable, column_totals
+
+_FIT_UPDATES = 10
+# A new document is folded in until less than this share of it changes topic.
+_MOST_UPDATES, _LEAST_SHARE = 200, 1e-4
+
+
+class PLSA(CountModel):
+    """Find topics by maximum likelihood, with no priors: pLSA (Hofmann 1999).
+
+    Each document's words are drawn from its own mix of the topics. This is the model of
+    non-negative matrix factorization under the Kullback-Leibler loss, so counts may be fractions.
+    EM finds a local optimum with a pass an iteration, and the likelihood never falls. The input is
+    decoded once, and memory grows with topics x words.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of topics.
+    max_iter : int
+        The most iterations.
+    tol : float
+        Stop when an iteration adds less than this to the log-likelihood of a token.
+    random_state : int, optional
+        The seed.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        Each topic's probabilities of the words.
+    topic_shares_ : array of shape (n_components,)
+        Each topic's share of the tokens.
+    history_ : array of shape (n_iter_,)
+        The log-likelihood of a token after each iteration.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> counts = [[4, 2, 0, 0], [2, 1, 0, 0], [0, 0, 1, 3], [2, 1, 1, 3]]
+    >>> model = PLSA(2, random_state=0).fit(counts)
+    >>> sorted(model.top_words(2, ["cat", "dog", "bond", "stock"]))
+    [['cat', 'dog'], ['stock', 'bond']]
+    """
+
+    method = "plsa"
+
+    def __init__(
+        self,
+        n_components: Count = 10,
+        *,
+        max_iter: Count = 200,
+        tol: NonNegative = 1e-4,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The documents' log-likelihood, each with its best mix. Unseen words are left out."""
+        return self._folding_in().score(as_counts(weighted(self._matched(X), sample_weight)))
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        n_topics, n_words = self.n_components, data.n_features
+        require_room(n_words, n_topics)
+        updates = Updates(np.zeros(n_topics), False, _FIT_UPDATES, least_share=_LEAST_SHARE)
+        with self._iterating(as_counts(data)) as (documents, seed):
+            n_tokens = count_tokens(documents)
+
+            def improve(topics: Matrix) -> tuple[float, Matrix]:
+                score, counts = Inference(WordTable.of_means(topics), updates).expectation(
+                    documents
+                )
+                return score / n_tokens, counts
+
+            (counts, _, history), _, self.converged_ = ascend(
+                "pLSA",
+                lambda: random_topics(n_words, n_topics, seed),
+                improve,
+                max_iter=self.max_iter,
+                is_level=self._is_level,
+            )
+        totals = column_totals(counts)
+        self.components_ = np.ascontiguousarray((counts / totals).T)
+        self.topic_shares_ = totals / totals.sum()
+        self.history_, self.n_iter_ = history[1:], len(history) - 1
+
+    def _is_level(self, history: Vector) -> bool:
+        gains = np.diff(history[-3:])
+        # Nearly even topics part slowly at first, with gains that are small but grow.
+        return len(gains) == 2 and gains[1] < min(self.tol, gains[0])
+
+    def _folding_in(self) -> Inference:
+        table = WordTable.of_means(self.components_.T)
+        prior = np.zeros(table.n_topics)
+        return Inference(table, Updates(prior, False, _MOST_UPDATES, least_share=_LEAST_SHARE))
+
+    def _transformation(self, schema: Schema) -> RowFunction:
+        return RowFunction(self._folding_in().mixes, self._topic_schema(schema.dtype))
