@@ -19,6 +19,7 @@ import zarr
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import dunsup as du
@@ -171,6 +172,10 @@ def cases(where=lambda case: True):
     return pytest.mark.parametrize("case", chosen.values(), ids=chosen)
 
 
+def takes_sparse_rows(case):
+    return get_tags(case.model).input_tags.sparse
+
+
 def main_result(model, rows):
     return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
 
@@ -250,7 +255,7 @@ def test_the_layout_changes_the_result_only_by_rounding(case, layout):
         assert_close(fitted_result(case, layout(case.rows)), expected)
 
 
-@cases()
+@cases(takes_sparse_rows)
 @pytest.mark.parametrize(
     "layout", [scipy.sparse.csr_array, scipy.sparse.coo_matrix, lambda x: csr_chunks(x, (150, 3))]
 )
@@ -369,6 +374,7 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
 def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
     rows = case.rows.copy()
     rows[591, 3] = value
+    layout = layout if takes_sparse_rows(case) else da.from_array
     rows, model = layout(rows, (60, 5)), clone(case.model)
     with settings.override(block_size=2400):
         with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):

@@ -73,8 +73,8 @@ class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
         )
         if data.layout.lengths is not None and 0 < data.n_rows < self.n_clusters:
             raise ValueError(
-                f"There are more clusters than rows: n_samples={data.n_rows} should be >= "
-                f"n_clusters={self.n_clusters}."
+                f"There are more clusters than rows: {self.n_clusters:,} clusters cannot be made "
+                f"of {data.n_rows:,} sample{'s' * (data.n_rows != 1)}. Ask for fewer."
             )
 
     def _moments(self, rows: Dataset) -> Moments:
@@ -153,9 +153,8 @@ class _Geometry(NamedTuple):
 
 
 def _is_zero(values: Rows) -> Vector:
-    return (
-        ~values.any(axis=1) if isinstance(values, np.ndarray) else values.count_nonzero(axis=1) == 0
-    )
+    is_dense = isinstance(values, np.ndarray)
+    return np.asarray(np.any(values, axis=1) if is_dense else abs(values).sum(axis=1)) == 0
 
 
 def _directions(block: Block) -> Block:

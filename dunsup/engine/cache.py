@@ -12,7 +12,7 @@ from dunsup.engine import settings
 from dunsup.engine.block import Block
 from dunsup.engine.passes import hold_each, run_each
 from dunsup.engine.schedulers import Scheduler, Threads, current_scheduler, process_limit
-from dunsup.engine.slot import Slot
+from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Derived, Part, Plan
 from dunsup.numerics.arrays import size_of
 
@@ -59,7 +59,11 @@ class Cache(Derived):
             found: Sequence[Any] = [_describe(None, slot) for slot in self._slots]
         else:
             parts = [Part(Slot.open, slot=slot) for slot in self._slots]
-            found = run_each(Plan(parts, {}, None, 0, 0, 1, reads=False), _describe)
+            try:
+                found = run_each(Plan(parts, {}, None, 0, 0, 1, reads=False), _describe)
+            except BlockLost:  # A lost worker's slot could not be made again from the cache below.
+                self.release()
+                raise
         lengths, kept = zip(*found, strict=True)
         self.record(lengths)
         plan = self.inner.plan(use_cache=True)

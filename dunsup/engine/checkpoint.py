@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,6 +16,7 @@ import xxhash
 from dunsup.engine import settings
 from dunsup.engine.block import Block
 from dunsup.engine.dataset import Dataset
+from dunsup.engine.held import Held
 from dunsup.engine.schedulers import is_aside
 from dunsup.storage.atomic import staged
 
@@ -28,14 +29,15 @@ class Checkpoint:
     """The seed of one fit and the latest state of each of its loops, by the loop's path."""
 
     def __init__(self, folder: Path, seed: int) -> None:
-        self._folder, self._saved_at = folder, time.monotonic()
+        self._folder, self._saved_at = folder.absolute(), time.monotonic()
         self.seed = seed
         self.loops: dict[str, dict[str, Any]] = {}
         if stored := self._stored():
             from dunsup.storage.records import read_record
 
             record = read_record(stored[-1], kind="checkpoint", version=FORMAT_VERSION)
-            self.seed, self.loops = record["seed"], {loop["path"]: loop for loop in record["loops"]}
+            loops = _replaced(record["loops"], lambda value: _restored(value, stored[-1]))
+            self.seed, self.loops = record["seed"], {loop["path"]: loop for loop in loops}
 
     def update(self, path: str, **entry: Any) -> None:
         """Note that a loop has finished an iteration, and save if that is due."""
@@ -53,9 +55,21 @@ class Checkpoint:
         older = self._stored()
         number = int(older[-1].stem) + 1 if older else 0
         self._folder.mkdir(parents=True, exist_ok=True)
-        record = {"seed": self.seed, "loops": list(self.loops.values())}
-        with staged(self._folder / f"{number:09}.zarr") as (draft,):
+        held: list[Held] = []
+
+        def set_apart(value: Any) -> Any:
+            if not isinstance(value, Held):
+                return value
+            held.append(value)
+            return {"held": len(held) - 1, "length": len(value)}
+
+        record = {"seed": self.seed, "loops": _replaced(list(self.loops.values()), set_apart)}
+        with staged(target := self._folder / f"{number:09}.zarr") as (draft,):
             write_record(draft, record, kind="checkpoint", version=FORMAT_VERSION)
+            for index, values in enumerate(held):
+                values.store(draft / f"held-{index}")
+        for index, values in enumerate(held):
+            values.cut_history(target / f"held-{index}")
         for path in older:
             shutil.rmtree(path, ignore_errors=True)
         self._saved_at = time.monotonic()
@@ -96,6 +110,19 @@ def checkpointed(name: str, parameters: dict[str, Any], data: Dataset, seed: int
 def current_checkpoint() -> Checkpoint | None:
     """The checkpoint of the running fit, if it has one."""
     return None if is_aside() else _current.get()
+
+
+def _replaced(tree: Any, replace: Callable[[Any], Any]) -> Any:
+    tree = replace(tree)
+    if isinstance(tree, dict):
+        return {key: _replaced(value, replace) for key, value in tree.items()}
+    return [_replaced(value, replace) for value in tree] if isinstance(tree, list) else tree
+
+
+def _restored(value: Any, path: Path) -> Any:
+    if isinstance(value, dict) and value.keys() == {"held", "length"}:
+        return Held.restored(path / f"held-{value['held']}", value["length"])
+    return value
 
 
 def _fingerprint(block: Block) -> list[str]:

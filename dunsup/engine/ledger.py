@@ -33,6 +33,8 @@ class Ledger:
         self._holders: tuple[dict[weakref.ref[Evictable], int], ...] = ({}, {})
         self._n_tasks = 0
         self.used = 0
+        self.limit = 0
+        """That of the task that started last."""
 
     @contextmanager
     def working(self, nbytes: int, limit: int) -> Iterator[None]:
@@ -42,6 +44,7 @@ class Ledger:
                 self._changed.wait()
             self.used += nbytes
             self._n_tasks += 1
+            self.limit = limit
         try:
             yield
         finally:

@@ -74,7 +74,7 @@ def best_of(n_starts: int, kind: type[State], run: Callable[[int], State]) -> St
 
     def step(so_far: _Starts) -> _Starts:
         result: Any = run(so_far.n_done)
-        least = so_far.best and so_far.best["loss"]
+        least = so_far.best["loss"] if so_far.best else None
         is_best = least is None or result.loss < least - _SAME_LOSS * abs(least)
         return _Starts(so_far.n_done + 1, _fields(result) if is_best else so_far.best)
 

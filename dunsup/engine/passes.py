@@ -48,9 +48,9 @@ def run_merged(
     plan = plan._replace(task_bytes=plan.task_bytes + 2 * statistic_bytes)
     waiting = statistic_bytes * (len(plan.parts) - 1).bit_length()
     with _job(plan, work, name, extra_bytes=waiting) as job:
-        merges, last = merge_tasks(_unique("merge"), job.keys, fan_in)
+        merges, last = merge_tasks(unique("merge"), job.keys, fan_in)
         if finish:
-            merged, last = last, _unique("finish")
+            merged, last = last, unique("finish")
             merges[last] = Task(last, partial(_finish, finish), TaskRef(merged))
         job.graph.update(merges)
         return current_scheduler().run(job._replace(keys=[last]))[0]
@@ -58,7 +58,7 @@ def run_merged(
 
 def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph, list[Hashable]]:
     """A graph with a task `(name, index)` for each of these blocks, and the keys of those tasks."""
-    run = partial(_run, work, plan.task_bytes, settings.memory_limit())
+    run = limited(partial(_run, work), plan.task_bytes)
     loaders = plan.loaders()
     graph: Graph = {}
     for index in blocks:
@@ -75,7 +75,7 @@ def _job(
     advice = "Use smaller chunks and a smaller dunsup.block-size"
     require_memory(plan.task_bytes + extra_bytes, "Working on one block", advice)
     everything = range(len(plan.parts))
-    graph, keys = block_tasks(plan, work, _unique(name), blocks or everything)
+    graph, keys = block_tasks(plan, work, unique(name), blocks or everything)
     shown = plan.reads and not blocks and len(keys) > 1
     with (
         progress.stage("reading", "blocks", len(keys)) if shown else nullcontext() as advance,
@@ -84,20 +84,23 @@ def _job(
         yield Job(graph, keys, keys, max(1, plan.task_bytes), not plan.graph, advance)
 
 
-def _unique(name: str) -> str:
-    return f"{name}-{uuid.uuid4().hex}"
+def unique(name: str) -> str:
+    """A name for the tasks of one job, which tells their work on a dashboard."""
+    return f"{name.strip('_<>')}-{uuid.uuid4().hex}"
 
 
-def _run(
-    work: Work,
-    task_bytes: int,
-    limit: int | None,
-    load: Callable[..., Block],
-    slot: Slot | None,
-    *needs: Any,
-) -> Any:
+def limited(function: Callable[..., Any], task_bytes: int) -> Callable[..., Any]:
+    """`function` for a task: run within the memory limit and with one BLAS thread."""
+    return partial(_limited, function, task_bytes, settings.memory_limit())
+
+
+def _limited(function: Callable[..., Any], task_bytes: int, limit: int | None, *args: Any) -> Any:
     with LEDGER.working(task_bytes, process_limit(limit)), one_blas_thread():
-        return work(partial(load, *needs), slot)
+        return function(*args)
+
+
+def _run(work: Work, load: Callable[..., Block], slot: Slot | None, *needs: Any) -> Any:
+    return work(partial(load, *needs), slot)
 
 
 def _finish(finish: Callable[[Any], Any], merged: Any) -> Any:

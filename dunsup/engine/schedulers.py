@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -38,6 +38,8 @@ class Job(NamedTuple):
     """Whether those should start in their order. They need nothing else from the graph."""
     advance: Callable[[], None] | None
     """Called when one of those has finished."""
+    homes: Mapping[Hashable, float] = {}
+    """For tasks that should stay on one worker, a place from 0 to 1 in the line of workers."""
 
 
 @dataclass(frozen=True)
@@ -89,31 +91,48 @@ class Cluster:
         return min((w["memory_limit"] or MEMORY_LIMIT for w in workers), default=MEMORY_LIMIT) // 2
 
     def run(self, job: Job) -> Sequence[Any]:
-        futures = self.hold(job)
-        try:
+        with self._started(job) as futures:
             return self.client.gather(futures)
-        except BaseException:
-            self.client.cancel(futures)
-            raise
 
     def hold(self, job: Job) -> Sequence[Any]:
-        """Start the job, and return what stands for its results in later tasks."""
+        """Run the job, and return what stands for its results in later tasks."""
+        with self._started(job) as futures:
+            distributed.wait(futures)
+            self.client.gather([future for future in futures if future.status == "error"])
+            return futures
+
+    @contextmanager
+    def _started(self, job: Job) -> Iterator[Sequence[Any]]:
         watched = job.block_keys if job.advance else []
-        ranks = {key: -rank for rank, key in enumerate(job.block_keys) if job.in_order}
-        with warnings.catch_warnings(), dask.annotate(priority=defaultdict(int, ranks).__getitem__):
+        with warnings.catch_warnings(), dask.annotate(**self._annotations(job)):
             # Rows in memory travel in the graph, since scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             wanted, pending = self.client.get(
                 job.graph, [list(job.keys), list(watched)], sync=False
             )
-        if job.advance:
-            finishing = distributed.as_completed(pending, loop=self.client.loop)
-            del pending  # A future that is held keeps its result on the worker.
-            for future in finishing:
-                if future.status == "error":
-                    break
-                job.advance()
-        return wanted
+        try:
+            if job.advance:
+                finishing = distributed.as_completed(pending, loop=self.client.loop)
+                del pending  # A future that is held keeps its result on the worker.
+                for future in finishing:
+                    if future.status == "error":
+                        break
+                    job.advance()
+            yield wanted
+        except BaseException:
+            self.client.cancel(wanted)
+            raise
+
+    def _annotations(self, job: Job) -> dict[str, Any]:
+        ranks = {key: -rank for rank, key in enumerate(job.block_keys) if job.in_order}
+        annotations: dict[str, Any] = {"priority": defaultdict(int, ranks).__getitem__}
+        if job.homes and (workers := sorted(self.client.nthreads())):
+            homes = {key: [workers[int(place * len(workers))]] for key, place in job.homes.items()}
+            annotations |= {
+                "workers": defaultdict(list, homes).__getitem__,
+                "allow_other_workers": True,
+            }
+        return annotations
 
 
 Scheduler: TypeAlias = Threads | Cluster

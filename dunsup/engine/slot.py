@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from dunsup.engine.block import Block
 from dunsup.engine.ledger import LEDGER, Worth
-from dunsup.engine.spill import Spilled
+from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import size_of
 
 
@@ -23,18 +22,6 @@ class _Hint:
         self.value = None
 
 
-class _Content:
-    def __init__(self, block: Block | None) -> None:
-        self.block: Block | Spilled | None = block
-
-    def evict(self) -> None:
-        block, spilled = self.block, None
-        if isinstance(block, Block):
-            with suppress(OSError):
-                spilled = Spilled(block)
-        self.block = spilled
-
-
 class Slot:
     """Holds a block in memory while it fits, then on disk, then not at all; and its hint.
 
@@ -43,21 +30,20 @@ class Slot:
 
     def __init__(self, block: Block | None, n_rows: int, limit: int, borrowed: int = 0) -> None:
         self.n_rows, self._limit = n_rows, limit
-        self._content = _Content(block)
+        self._block: Kept | None = Kept(
+            block, Worth.BLOCK, limit, droppable=True, borrowed=borrowed
+        )
         self._hints: list[_Hint] = []
-        if (nbytes := size_of(block) - borrowed) > 0:
-            LEDGER.admit(self._content, nbytes, Worth.BLOCK, limit)
 
     @property
     def kept(self) -> bool:
-        return self._content.block is not None
+        return self._block is not None and self._block.value is not None
 
     def open(self) -> Block:
         """The block."""
-        block = self._content.block
-        if block is None:
+        if self._block is None or (block := self._block.open()) is None:
             raise BlockLost
-        return block.open() if isinstance(block, Spilled) else block
+        return block
 
     def take_hint(self, tag: object) -> Any:
         """The hint left under this tag, or None. It is the caller's alone, to change in place."""
@@ -75,10 +61,10 @@ class Slot:
 
     def clear(self) -> None:
         """Free everything now, even if a traceback still refers to the slot."""
-        self._content, self._hints = _Content(None), []
+        self._block, self._hints = None, []
 
     def __sizeof__(self) -> int:
-        return size_of(self._content.block)
+        return size_of(self._block and self._block.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # When Dask moves a slot to another worker the block goes along, and the hint does not.

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dunsup.engine.block import Block, Schema
+from dunsup.engine.block import Block, Schema, join_blocks
 from dunsup.engine.schedulers import Graph
 from dunsup.numerics.arrays import BadValue, Rows, canonical, dense, read_only
 
@@ -60,6 +60,29 @@ class Plan(NamedTuple):
         """For each part, a function of its needs that gives the block as kernels take it."""
         starts = [-1] * len(self.parts) if self.lengths is None else [0, *accumulate(self.lengths)]
         return [partial(_load, part.load, starts[i]) for i, part in enumerate(self.parts)]
+
+    def grouped(
+        self, groups: Sequence[range], functions: Sequence[Callable[[Iterator[Block]], Any]]
+    ) -> list[Part]:
+        """For each group of blocks, a part that hands them to its function one at a time."""
+        loaders, parts = self.loaders(), []
+        for group, function in zip(groups, functions, strict=True):
+            needs = [self.parts[block].needs for block in group]
+            load = partial(
+                _hand_over, function, loaders[group.start : group.stop], list(map(len, needs))
+            )
+            parts.append(Part(load, tuple(chain(*needs))))
+        return parts
+
+
+def _hand_over(
+    function: Callable[[Iterator[Block]], Any],
+    loaders: Sequence[Callable[..., Block]],
+    n_needs: Sequence[int],
+    *needs: Any,
+) -> Any:
+    spans = pairwise(accumulate(n_needs, initial=0))
+    return function(load(*needs[a:b]) for load, (a, b) in zip(loaders, spans, strict=True))
 
 
 def _load(load: Callable[..., Block], start: int, *needs: Any) -> Block:
@@ -130,7 +153,8 @@ class Mapped(Derived):
         ]
         nbytes = plan.block_rows * self.after.row_bytes
         if self.after.sparse and self.before.sparse:
-            nbytes = 2 * plan.block_bytes
+            growth = (self.after.dtype.itemsize + 4) / (self.before.dtype.itemsize + 4)
+            nbytes = int(plan.block_bytes * growth)
         # What was needed to get the block has been freed by the time that the kernel runs.
         task_bytes = max(plan.task_bytes, plan.block_bytes + nbytes + self.scratch)
         return plan._replace(parts=parts, block_bytes=nbytes, task_bytes=task_bytes, borrowed=False)
@@ -147,6 +171,38 @@ def _map(
     result = block.call(names, kernel, block) if block.n_rows else schema.no_rows()
     block = result if isinstance(result, Block) else block._replace(values=result)
     return block._replace(ids=None) if schema.ids is None else block
+
+
+@dataclass(eq=False)
+class Joined(Derived):
+    """Runs of another source's blocks, each as one block."""
+
+    run: int
+    _lengths: Sequence[int] | None = None
+
+    def plan(self, *, use_cache: bool) -> Plan:
+        plan = self.inner.plan(use_cache=use_cache)
+        blocks = range(len(plan.parts))
+        groups = [blocks[first : first + self.run] for first in blocks[:: self.run]]
+        lengths = self._lengths
+        if plan.lengths is not None:
+            lengths = [sum(plan.lengths[group.start : group.stop]) for group in groups]
+        nbytes = plan.block_bytes * self.run
+        return plan._replace(
+            parts=plan.grouped(groups, [_join] * len(groups)),
+            lengths=lengths,
+            block_rows=plan.block_rows * self.run,
+            block_bytes=nbytes,
+            task_bytes=plan.task_bytes + 2 * nbytes,
+            borrowed=False,
+        )
+
+    def record(self, lengths: Sequence[int]) -> None:
+        self._lengths = lengths
+
+
+def _join(blocks: Iterator[Block]) -> Block:
+    return join_blocks(list(blocks))
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Blocks set aside on disk, uncompressed.
+"""Values that stay in memory while there is room, and are set aside on disk beyond that.
 
 Spill files have no name, so only this process can reach them, and the system frees them however
 the process ends.
@@ -10,10 +10,12 @@ import tempfile
 import threading
 import weakref
 from pathlib import Path
+from typing import Any
 
 import dask.config
 
-from dunsup.engine.block import Block
+from dunsup.engine.ledger import LEDGER, Worth
+from dunsup.numerics.arrays import size_of
 
 # Blocks share a file, to stay under the limit on open files. It is freed with its last block.
 _FILE_BYTES = 2**32
@@ -48,12 +50,12 @@ def _current_file() -> _SpillFile:
 
 
 class Spilled:
-    """A block whose arrays are on disk. Making one raises `OSError` if the disk is full."""
+    """A value whose arrays are on disk. Making one raises `OSError` if the disk is full."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, value: Any) -> None:
         buffers: list[pickle.PickleBuffer] = []
         # The pickle itself never leaves memory: only the arrays' raw bytes do.
-        self._outline = pickle.dumps(block, protocol=5, buffer_callback=buffers.append)
+        self._outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         self._file = _current_file()
         self._start = self._file.append(memoryview(b"\0"), mmap.ALLOCATIONGRANULARITY)
         self._spans = []
@@ -61,10 +63,36 @@ class Spilled:
             start = self._file.append(buffer, _CACHE_LINE) - self._start if buffer else 0
             self._spans.append(slice(start, start + len(buffer)))
 
-    def open(self) -> Block:
-        """The block, mapped and not copied. It is resident only for as long as it is in use."""
+    def open(self) -> Any:
+        """The value, mapped and not copied. It is resident only for as long as it is in use."""
         length = max([1, *(span.stop for span in self._spans)])
         descriptor = self._file.stream.fileno()
         mapped = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=self._start)
         view = memoryview(mapped)
         return pickle.loads(self._outline, buffers=[view[span] for span in self._spans])
+
+
+class Kept:
+    """Holds arrays in memory while the ledger has room, and then on disk.
+
+    If the disk is full too, a value that can be made again is dropped, and any other stays.
+    """
+
+    def __init__(
+        self, value: Any, worth: Worth, limit: int, *, droppable: bool, borrowed: int = 0
+    ) -> None:
+        self.value, self._droppable = value, droppable
+        if (nbytes := size_of(value) - borrowed) > 0:
+            LEDGER.admit(self, nbytes, worth, limit)
+
+    def open(self) -> Any:
+        """The value, or None if it was dropped."""
+        value = self.value
+        return value.open() if isinstance(value, Spilled) else value
+
+    def evict(self) -> None:
+        try:
+            self.value = Spilled(self.value)
+        except OSError:
+            if self._droppable:
+                self.value = None

@@ -1,5 +1,6 @@
 """The arrays that kernels take, and what they say of a value that they cannot take."""
 
+import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,7 +44,9 @@ def canonical(values: Any) -> Rows:
     """
     if not scipy.sparse.issparse(values):
         return read_only(values)
-    rows = scipy.sparse.csr_array(values)
+    # SciPy's constructor would copy short views, and forget that the indices have been checked.
+    is_csr = isinstance(values, scipy.sparse.csr_array)
+    rows = copy.copy(values) if is_csr else scipy.sparse.csr_array(values)
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()

@@ -207,7 +207,7 @@ def _search_dense(
                     if _is_rival(
                         scores[centre, lane], outcome[2, lane], outcome[3, lane], tile, n_columns
                     ):
-                        square = dense_square(values, np.int64(row), points, centre)
+                        square = dense_square(values, rows[first + lane], points, centre)
                         if square < least:
                             least, labels[row] = square, centre
         if len(lower):

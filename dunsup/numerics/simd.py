@@ -6,6 +6,7 @@ eight independent chains of multiply-adds, which keeps AVX2, AVX-512 and NEON co
 C-contiguous and are addressed by flat position, with no check of bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -36,10 +37,21 @@ def lanes_of(dtype: DTypeLike) -> int:
     return LANES_BYTES // np.dtype(dtype).itemsize
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no load of lanes straddles two."""
+    return _aligned(np.empty, shape, dtype)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no load of lanes straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    """As `aligned_empty`, filled with zeros."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def _aligned(
+    allocate: Callable[..., Any], shape: tuple[int, ...], dtype: DTypeLike
+) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = allocate(size + 64, np.uint8)
     skip = -memory.ctypes.data % 64
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
@@ -47,10 +59,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 class Lanes(types.Type):
     """Numba's type for a short vector of floats."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype = dtype
-        self.count = LANES_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+        self.count = count or LANES_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
@@ -65,7 +77,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    """For intrinsics: the picked lanes of two vectors, which are numbered one after the other."""
     picks = list(picks)
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
     return builder.shuffle_vector(first, second, mask)
@@ -91,6 +104,8 @@ def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     wanted = context.get_value_type(signature.return_type)
     stored = context.get_value_type(signature.args[0].dtype)
     vector = _read(builder, _address(context, builder, signature, arguments), stored, wanted.count)
+    if isinstance(stored, ir.IntType):
+        return builder.sitofp(vector, wanted)
     return vector if stored == wanted.element else builder.fpext(vector, wanted)
 
 
@@ -107,13 +122,19 @@ def load_float64(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def load_like(_: Any, array: Any, position: Any, like: Any) -> Any:
+    """Lanes of the type of `like`, from an array of narrower floats or of signed integers."""
+    return like(array, types.intp, like), _emit_load
+
+
+@intrinsic
 def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     """Write the lanes from a flat position on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         _write(builder, _address(context, builder, signature, arguments), arguments[2])
 
-    return types.void(array, types.intp, Lanes(array.dtype)), emit
+    return types.void(array, types.intp, Lanes(array.dtype, lanes.count)), emit
 
 
 @intrinsic
@@ -133,14 +154,14 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
-    """`value` in every lane, in the float type of the array or lanes `like`."""
+    """`value` in every lane, of the type of the lanes `like`, or of the array's."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         blank = context.get_value_type(signature.return_type)(ir.Undefined)
         first = builder.insert_element(blank, arguments[1], ir.IntType(32)(0))
-        return _shuffle(builder, first, blank, [0] * blank.type.count)
+        return shuffle(builder, first, blank, [0] * blank.type.count)
 
-    return Lanes(like.dtype)(like, like.dtype), emit
+    return Lanes(like.dtype, getattr(like, "count", None))(like, like.dtype), emit
 
 
 def _lane_by_lane(operation: str, lanes: Lanes, n_arguments: int) -> Any:
@@ -182,8 +203,8 @@ def total(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (vector,) = arguments
         while (half := vector.type.count // 2) > 0:
-            low = _shuffle(builder, vector, vector, range(half))
-            high = _shuffle(builder, vector, vector, range(half, 2 * half))
+            low = shuffle(builder, vector, vector, range(half))
+            high = shuffle(builder, vector, vector, range(half, 2 * half))
             vector = builder.fadd(low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
@@ -215,8 +236,8 @@ def transpose_square(
             low = [j + SQUARE - size if j & size else j for j in range(SQUARE)]
             for i in (i for i in range(SQUARE) if not i & size):
                 pair = runs[i], runs[i + size]
-                runs[i] = _shuffle(builder, *pair, low)
-                runs[i + size] = _shuffle(builder, *pair, [j + size for j in low])
+                runs[i] = shuffle(builder, *pair, low)
+                runs[i + size] = shuffle(builder, *pair, [j + size for j in low])
         address = builder.gep(goal, [arguments[3]])
         for run in runs:
             _write(builder, address, run)

@@ -15,13 +15,18 @@ def branch(seed: int, *purpose: str | int) -> int:
 
 
 @inlined
-def uniform_at(seed: int, position: int) -> float:
-    """Draw number `position` of the stream, strictly between 0 and 1 (SplitMix64)."""
+def bits_at(seed: int, position: int) -> np.uint64:
+    """The 64 random bits at a position of the stream (SplitMix64)."""
     bits = np.uint64(seed) + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def uniform_at(seed: int, position: int) -> float:
+    """Draw number `position` of the stream, strictly between 0 and 1."""
+    return (float(np.int64(bits_at(seed, position) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
 @kernel

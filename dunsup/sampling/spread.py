@@ -19,7 +19,8 @@ def spread_rows(sample: Block, count: int, random: np.random.Generator) -> tuple
     """
     values, weights = sample.values, sample.weights_or_ones()
     n_candidates = 4 * math.ceil((2 + math.log(count)) / 4)  # Distances come four at a time.
-    squares, masses, chosen = np.full(sample.n_rows, np.inf), weights.copy(), []
+    squares, masses = np.full(sample.n_rows, np.inf), weights.copy()
+    chosen: list[int] = []
     for _ in range(count):
         candidates = pick(masses, n_candidates if chosen else 1, random)
         to_candidates = all_squares(values, dense(values[candidates]))

@@ -4,6 +4,7 @@ The group's attribute `dunsup` holds the kind of record, its format version, and
 JSON, in which `{"$array": name}` stands for an array of the group.
 """
 
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from dunsup.storage.atomic import PathLike
 
 # Models have few large arrays, and Zarr's own guess would cut them into many small files.
 _CHUNK_BYTES = 2**26
+_MOST_STRINGS_INLINE = 1000
 
 
 def write_record(path: Path, record: dict[str, Any], *, kind: str, version: int) -> None:
@@ -71,7 +73,10 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
             arrays[name] = value
             return {"$array": name}
         case np.ndarray() if value.ndim == 1 and all(isinstance(item, str) for item in value):
-            return {"$strings": value.tolist()}
+            if len(value) <= _MOST_STRINGS_INLINE:
+                return {"$strings": value.tolist()}
+            arrays[name] = np.frombuffer(json.dumps(value.tolist()).encode(), np.uint8)
+            return {"$strings": name}
         case np.generic() if value.dtype.kind in "biuf":
             return {"$scalar": [value.dtype.name, _encode(value.item(), name, arrays)]}
         case float() if not math.isfinite(value):
@@ -93,6 +98,8 @@ def _decode(document: Any, group: zarr.Group) -> Any:
             return _read_array(group, name)
         case {"$strings": list(strings)}:
             return np.array(strings, dtype=object)
+        case {"$strings": str(name)}:
+            return np.array(json.loads(_read_array(group, name).tobytes()), dtype=object)
         case {"$scalar": [str(dtype), number]}:
             return np.dtype(dtype).type(_decode(number, group))
         case {"$float": str(number)}:

@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse
 import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
@@ -151,3 +152,18 @@ def test_a_bad_setting_is_named():
         pytest.raises(ValueError, match=r"dunsup\.block-size"),
     ):
         as_dataset(np.eye(3))
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_coarser_blocks_hold_the_same_rows(known):
+    X = blobs(2000)
+    data = in_blocks(X, 20, known=known).coarsened(3 * X.nbytes // 20)
+    assert data.lengths() == [300] * 6 + [200]
+    np.testing.assert_array_equal(data.cache().compute(), X)
+
+
+def test_repeated_and_unsorted_sparse_entries_are_summed_on_a_copy():
+    parts = np.array([1.0, 2, 4, 8]), np.array([2, 0, 2, 1]), np.array([0, 3, 4])
+    matrix = scipy.sparse.csr_array(parts)
+    assert as_dataset(matrix).sum(lambda block: block.values.data.tolist()) == [2, 5, 8]
+    assert matrix.indices.tolist() == [2, 0, 2, 1]
