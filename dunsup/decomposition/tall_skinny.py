@@ -25,8 +25,6 @@ from dunsup.preprocessing.covariance import column_scatter
 _EPSILON = float(np.finfo(np.float64).eps)
 # `X V / s` is orthonormal to rounding times the condition number. Up to this, that will do.
 _WELL_CONDITIONED = 100
-# Rows go through all the maps a tile at a time, which stays in the processor's caches.
-_TILE_VALUES = 2**18
 _FILLING_SEED = 0x5EED
 
 
@@ -91,25 +89,21 @@ class LeftVectors(NamedTuple):
 
     def on(self, data: Dataset, dtype: Any) -> Dataset:
         schema = numbered("component", self.scaled.n_outputs, dtype)
-        scratch = 24 * max(_TILE_VALUES, 48 * self.scaled.n_outputs)
+        scratch = 8 * data.layout.block_rows * (2 * self.scaled.n_outputs - self.rank)
         return data.map(partial(self.of, dtype), schema, scratch=scratch)
 
     def of(self, dtype: Any, block: Block) -> Matrix:
         count = self.scaled.n_outputs
         if self.rank == count and not self.corrections:
             return self.scaled.apply(block.values, dtype)
-        result, step = np.empty((block.n_rows, count), dtype), max(48, _TILE_VALUES // count)
-        for first in range(0, block.n_rows, step):
-            tile = self.scaled.apply(canonical(block.values[first : first + step]), np.float64)
-            if n_empty := count - self.rank:
-                draws = uniforms(
-                    _FILLING_SEED, (block.start + first) * n_empty, len(tile) * n_empty
-                )
-                tile[:, self.rank :] = self.filling * (draws.reshape(-1, n_empty) - 0.5)
-            for correction in self.corrections:
-                tile = correction.apply(canonical(tile))
-            result[first : first + step] = tile
-        return result
+        rows = self.scaled.apply(block.values, np.float64)
+        if n_empty := count - self.rank:
+            draws = uniforms(_FILLING_SEED, block.start * n_empty, len(rows) * n_empty)
+            draws -= 0.5
+            np.multiply(draws.reshape(-1, n_empty), self.filling, out=rows[:, self.rank :])
+        for correction in self.corrections:
+            correction.apply_into(canonical(rows), rows)
+        return rows.astype(dtype, copy=False)
 
 
 def _left_vectors(data: Dataset, spectrum: Spectrum) -> LeftVectors:

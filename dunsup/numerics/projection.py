@@ -65,6 +65,11 @@ class Projection(NamedTuple):
     def apply(self, values: Rows, dtype: DTypeLike | None = None) -> Matrix:
         """The images of canonical float rows, in their type or in `dtype`."""
         result = np.empty((values.shape[0], self.n_outputs), dtype or values.dtype)
+        self.apply_into(values, result)
+        return result
+
+    def apply_into(self, values: Rows, result: Matrix) -> None:
+        """Write the images of the rows to `result`, which may be the memory of `values` itself."""
         panels, shift, offsets = self._writable()
         if isinstance(values, np.ndarray):
             tile = aligned_zeros((_TILE_ROWS, min(_TILE_COLUMNS, len(shift))), shift.dtype)
@@ -76,7 +81,6 @@ class Projection(NamedTuple):
         else:
             entries = values.data, values.indices, values.indptr
             _project_sparse(*entries, panels, offsets, np.empty_like(offsets[0]), result)
-        return result
 
     def there_and_back(self, values: Rows, weights: Vector | None) -> tuple[Matrix, Vector]:
         """`(values - shift).T @ (weights * Y)` and `weights @ Y`, where `Y` is the images."""
