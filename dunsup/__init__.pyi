@@ -17,6 +17,7 @@ from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixt
 from .preprocessing import Normalizer as Normalizer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
+from .text import CountVectorizer as CountVectorizer
 from .text import TfidfTransformer as TfidfTransformer
 from .topics.coherence import topic_coherence as topic_coherence
 from .topics.lda import LatentDirichletAllocation as LatentDirichletAllocation

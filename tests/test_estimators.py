@@ -193,7 +193,9 @@ def frame(rows):
 
 
 def test_every_public_estimator_has_a_case():
-    assert {type(case.model) for case in CASES.values()} == set(public_estimators().values())
+    takes_text = {du.CountVectorizer}  # tests/text holds it to the same promises.
+    kinds = {type(case.model) for case in CASES.values()} | takes_text
+    assert kinds == set(public_estimators().values())
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 import dunsup
 from dunsup.cli import terminal
@@ -15,13 +15,14 @@ from dunsup.cli.options import (
     Extras,
     Files,
     Reading,
+    ReadingWithText,
     Running,
     Switch,
     Target,
-    items,
 )
+from dunsup.workflow.lists import items
 
-_AS_USUAL, _ON_THREADS = Reading(), Running()
+_AS_USUAL, _ON_THREADS = ReadingWithText(), Running()
 
 
 def build_app(tokens: Sequence[str]) -> App:
@@ -46,20 +47,22 @@ def build_app(tokens: Sequence[str]) -> App:
 
     if "fit" in tokens[:2]:
         from dunsup.cli.generated import add_methods
+        from dunsup.workflow.documents import text_options
         from dunsup.workflow.methods import methods
 
-        add_methods(fitting, fit, methods())
+        add_methods(fitting, fit, methods(), text=text_options())
     if "generate" in tokens[:2]:
         from dunsup.cli.generated import add_methods
         from dunsup.workflow.converting import GENERATOR_FLAGS, GENERATORS
 
-        add_methods(generating, generate, GENERATORS, GENERATOR_FLAGS, hidden=["return_centers"])
+        add_methods(generating, generate, GENERATORS, GENERATOR_FLAGS)
     return app
 
 
 def fit(
     method: str,
     parameters: dict[str, Any],
+    text: dict[str, Any],
     *files: Files,
     output: Annotated[
         str | None,
@@ -72,13 +75,20 @@ def fit(
         Parameter(
             metavar="FILE",
             group=OUTPUT,
-            help="The result for each row: .csv, .parquet, .zarr or .npy.",
+            help="The result for each row: .csv, .parquet, .zarr, .npy or .npz.",
         ),
     ] = None,
     extras: Extras = None,
-    reading: Reading = _AS_USUAL,
+    reading: ReadingWithText = _AS_USUAL,
     weights: Annotated[
         str | None, Parameter(metavar="COLUMN", group=INPUT, help="The column of sample weights.")
+    ] = None,
+    tfidf: Annotated[
+        bool | None,
+        Parameter(
+            group=INPUT,
+            help="First weight counts by TF-IDF (default: with --text, but not for topic models).",
+        ),
     ] = None,
     standardize: Annotated[
         Switch, Parameter(group=INPUT, help="First scale each column to mean 0 and variance 1.")
@@ -104,10 +114,22 @@ def fit(
     """Fit a model to files."""
     from dunsup.io.columns import ReadOptions
     from dunsup.workflow.fitting import build_steps, fit_files
+    from dunsup.workflow.methods import flag_of
     from dunsup.workflow.summary import summarize
 
+    is_text = reading.text is not None or method == "count"
+    if text and not is_text:
+        raise ValueError(f"{flag_of(next(iter(text)))} is for documents, so it needs --text.")
     model = fit_files(
-        build_steps(method, parameters, standardize=standardize, pca=pca),
+        build_steps(
+            method,
+            parameters,
+            text=text if is_text else None,
+            vocabulary=reading.vocabulary,
+            tfidf=tfidf,
+            standardize=standardize,
+            pca=pca,
+        ),
         files,
         ReadOptions(**reading.given(), weights=weights),
         running.start(checkpoint),
@@ -128,7 +150,7 @@ def apply(
     *files: Files,
     output: Target,
     extras: Extras = None,
-    reading: Reading = _AS_USUAL,
+    reading: ReadingWithText = _AS_USUAL,
     running: Running = _ON_THREADS,
 ) -> None:
     """Write a model's result for each row of some files.
@@ -153,11 +175,12 @@ def show(
     /,
     *,
     as_json: Annotated[Switch, Parameter(name="--json")] = False,
-    export: Literal["centres", "centers", "components"] | None = None,
+    export: Literal["centres", "centers", "components", "topics"] | None = None,
+    words: Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1))] = None,
     output: Annotated[str | None, Parameter(name=["--output", "-o"], metavar="FILE")] = None,
     overwrite: Switch = False,
 ) -> None:
-    """Show what a model found, or export its centres or components.
+    """Show what a model found, or export its centres, components or topics.
 
     Parameters
     ----------
@@ -166,7 +189,9 @@ def show(
     as_json
         Print one JSON object.
     export
-        Write the centres, in the input's units and with their sizes, or the components.
+        Write the centres, in the input's units and with their sizes, the components or the topics.
+    words
+        The words of each topic (default: 10, and 100 in an export).
     output
         The file for --export.
     overwrite
@@ -177,12 +202,14 @@ def show(
     if (export is None) != (output is None):
         raise ValueError("--export and -o go together, as in --export centres -o centres.csv.")
     if export is not None and output is not None:
-        describing.export(model, export.replace("centers", "centres"), output, overwrite=overwrite)
+        what = export.replace("centers", "centres")
+        describing.export(model, what, output, overwrite=overwrite, n_words=words)
         terminal.log.info("Wrote %s.", output)
+    words = words or describing.WORDS_SHOWN
     if as_json:
-        print(json.dumps(describing.describe(dunsup.load(model)), indent=2))
+        print(json.dumps(describing.describe(dunsup.load(model), words), indent=2))
     elif export is None:
-        terminal.show(summary.summarize(dunsup.load(model), parameters=True))
+        terminal.show(summary.summarize(dunsup.load(model), in_full=True, n_words=words))
 
 
 def convert(

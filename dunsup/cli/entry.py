@@ -12,6 +12,7 @@ import cyclopts
 
 from dunsup.cli import terminal
 from dunsup.cli.commands import build_app
+from dunsup.cli.options import with_bare_text
 
 _FAILED, _MISUSED = 1, 2
 _STOPPING = [
@@ -21,7 +22,7 @@ _STOPPING = [
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `dunsup` with these arguments, or with the process's own, and return the exit status."""
-    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    tokens = with_bare_text(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

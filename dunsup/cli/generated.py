@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import App, Parameter
 
-from dunsup.cli.options import METHOD
+from dunsup.cli.options import METHOD, TEXT
 from dunsup.workflow.methods import Method, Option, flag_of
 
-# It keeps a method's parameters apart from the command's own in one signature.
-_PREFIX = "method_"
-_KIND_WORDS = {int: "INTEGER", float: "NUMBER", str: "TEXT"}
+# They keep a method's parameters and the vectorizer's apart from the command's own in a signature.
+_OF_METHOD, _OF_TEXT = "method_", "vectorizer_"
+_KIND_WORDS = {
+    int: "INTEGER",
+    float: "NUMBER",
+    str: "TEXT",
+    list[str]: "LIST",
+    tuple[int, int]: "LEAST,MOST",
+}
 
 
 def add_methods(
@@ -21,42 +27,54 @@ def add_methods(
     command: Callable[..., None],
     methods: Mapping[str, Method],
     flags: Mapping[str, str] = {},
-    hidden: Collection[str] = (),
+    text: Mapping[str, Option] | None = None,
 ) -> None:
-    """Add a command for each method, which calls `command(name, parameters, ...)`."""
+    """Add a command for each method, which calls `command(name, parameters, ...)`.
+
+    With the options for `text`, it calls `command(name, parameters, text_parameters, ...)`.
+    """
     for name, method in methods.items():
-        options = [option for option in method.options.values() if option.name not in hidden]
-        app.command(_specialised(command, name, options, flags), name=name, help=method.summary)
+        groups = {_OF_METHOD: method.options}
+        if text is not None:
+            is_vectorizer = text.keys() <= groups[_OF_METHOD].keys()
+            groups = {_OF_METHOD: {} if is_vectorizer else groups[_OF_METHOD], _OF_TEXT: dict(text)}
+        app.command(_specialised(command, name, groups, flags), name=name, help=method.summary)
 
 
 def _specialised(
-    command: Callable[..., None], name: str, options: list[Option], flags: Mapping[str, str]
+    command: Callable[..., None],
+    name: str,
+    groups: Mapping[str, Mapping[str, Option]],
+    flags: Mapping[str, str],
 ) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
-        typed = [key for key in kwargs if key.startswith(_PREFIX)]
-        parameters = {key.removeprefix(_PREFIX): kwargs.pop(key) for key in typed}
-        command(name, parameters, *args, **kwargs)
+        typed = [
+            {key: kwargs.pop(prefix + key) for key in options if prefix + key in kwargs}
+            for prefix, options in groups.items()
+        ]
+        command(name, *typed, *args, **kwargs)
 
-    own = list(inspect.signature(command).parameters.values())[2:]
-    parameters = [*own, *(_parameter(option, flags) for option in options)]
+    parameters = list(inspect.signature(command).parameters.values())[1 + len(groups) :]
+    for prefix, options in groups.items():
+        parameters += [_parameter(prefix, option, flags) for option in options.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
-def _parameter(option: Option, flags: Mapping[str, str]) -> inspect.Parameter:
+def _parameter(prefix: str, option: Option, flags: Mapping[str, str]) -> inspect.Parameter:
     words = [
         word for kind in option.kinds if get_origin(kind) is Literal for word in get_args(kind)
     ]
     numbers = [word for kind, word in _KIND_WORDS.items() if kind in option.kinds]
     described = Parameter(
         name=flags.get(option.name, flag_of(option.name)),
-        group=METHOD,
+        group=METHOD if prefix == _OF_METHOD else TEXT,
         help=option.help + (f" [choices: {', '.join(words)}]" if words and not numbers else ""),
         metavar=None if option.is_switch else (numbers or ["WORD"])[-1],
     )
     return inspect.Parameter(
-        _PREFIX + option.name,
+        prefix + option.name,
         inspect.Parameter.KEYWORD_ONLY,
         default=option.default,
         annotation=Annotated[bool if option.is_switch else str, described],

@@ -1,19 +1,21 @@
 """The options that several commands share."""
 
-import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter
 
 from dunsup.cli import terminal
+from dunsup.workflow.lists import items
 
 if TYPE_CHECKING:
     from dunsup.workflow.running import Run
 
-METHOD, INPUT, OUTPUT, RUN = (
-    Group(name, sort_key=rank) for rank, name in enumerate(["Method", "Input", "Output", "Run"], 1)
+METHOD, INPUT, OUTPUT, RUN, TEXT = (
+    Group(name, sort_key=rank)
+    for rank, name in enumerate(["Method", "Input", "Output", "Run", "With --text"], 1)
 )
 
 List: TypeAlias = Annotated[
@@ -25,7 +27,7 @@ Files: TypeAlias = Annotated[
     Parameter(
         name="FILES",
         required=True,
-        help="Files, globs, folders or URLs of CSV, Parquet, Zarr or npy.",
+        help="Files, globs, folders or URLs of tables, arrays, text or sparse counts.",
     ),
 ]
 Target: TypeAlias = Annotated[
@@ -34,7 +36,7 @@ Target: TypeAlias = Annotated[
         name=["--output", "-o"],
         metavar="FILE",
         group=OUTPUT,
-        help="A .csv, .csv.gz, .parquet, .parquet/ (a folder of parts), .zarr or .npy.",
+        help="A .csv, .csv.gz, .parquet, .parquet/ (a folder of parts), .zarr, .npy or .npz.",
     ),
 ]
 Extras: TypeAlias = Annotated[
@@ -62,11 +64,34 @@ class Reading:
     """What else marks a gap among numbers."""
     header: bool | None = None
     """Whether a CSV's first line names the columns, where that is ambiguous."""
+    vocabulary: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """The words of a sparse matrix's columns or, with --text, those to count; one on each line."""
 
     def given(self) -> dict[str, Any]:
         """Those fields of `ReadOptions` that were typed."""
         typed = {name: value for name, value in vars(self).items() if value is not None}
         return {name: items(v) if isinstance(v, list) else v for name, v in typed.items()}
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class ReadingWithText(Reading):
+    """How files are read by the commands that take documents too."""
+
+    text: Annotated[str | None, Parameter(metavar="[COLUMN]")] = None
+    """The column of documents. Alone, it stands for plain text or the column named text."""
+    document: Literal["line", "file"] | None = None
+    """What a document of plain text is (default: a line of a file, or a file of a folder)."""
+    encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """That of plain text (default: UTF-8)."""
+
+
+def with_bare_text(tokens: Sequence[str]) -> list[str]:
+    """The arguments, with the value that a `--text` alone stands for."""
+    return [
+        "--text=text" if token == "--text" and following.startswith("-") else token
+        for token, following in pairwise([*tokens, "-"])
+    ]
 
 
 @Parameter(name="*", group=RUN)
@@ -90,16 +115,3 @@ class Running:
         if self.quiet:
             terminal.hush()
         return Run(self.workers, self.memory_limit, checkpoint, self.overwrite, not self.quiet)
-
-
-def items(typed: list[str] | None) -> list[str]:
-    """The items of lists that are separated by commas, or that are the lines of an `@file`."""
-    found: list[str] = []
-    for text in typed or ():
-        if not text.startswith("@"):
-            found += next(csv.reader([text], skipinitialspace=True), [])
-        elif (path := Path(text[1:]).expanduser()).is_file():
-            found += path.read_text("utf-8-sig").splitlines()
-        else:
-            raise FileNotFoundError(f"The list {path} does not exist.")
-    return [item.strip() for item in found if item.strip()]

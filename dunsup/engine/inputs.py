@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from dunsup.engine.block import Block, RowNumbers, Schema
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.sources import Origin, Part, Plan, Weighted
 from dunsup.numerics.arrays import Rows, size_of
+
+TEXT_GROWTH = 4
+"""Text counts this many times its size where blocks are cut, since its tokens need the room."""
 
 
 def is_lazy(X: Any) -> bool:
@@ -35,6 +39,33 @@ def as_dataset(X: Any) -> Dataset:
     n_rows = values.shape[0] if values.ndim else 0
     blocks = cutting.cut([n_rows], size_of(values) / max(1, n_rows), split=True)
     return _from_memory(values, list(map(cutting.length_of, blocks)))
+
+
+def as_documents(X: Any) -> Dataset:
+    """A data set of text, from one, from a Dask Series or array, or from any iterable."""
+    if isinstance(X, Dataset):
+        if not X.schema.text:
+            raise ValueError('The input is not text. Name the documents: read(..., text="column").')
+        return X
+    if isinstance(X, str | bytes) or getattr(X, "ndim", 1) != 1:
+        raise ValueError(
+            f"Expected a list or one column of documents, not this {type(X).__name__}."
+        )
+    if collections.is_collection(X):
+        return collections.from_partitions(X, _partition_documents, Schema.of_text())
+    documents = _listed(X)
+    sizes = TEXT_GROWTH * (8 + np.fromiter(map(length_hint, documents), np.int64, len(documents)))
+    ends = np.cumsum(sizes)
+    numbers = (ends - sizes) // cutting.block_bytes(sizes.sum())
+    lengths = np.unique_counts(numbers).counts.tolist()
+    spans = _spans(lengths)
+    return Dataset.from_loaders(
+        [partial(Block.of_text, documents[a:b], origin=RowNumbers(a)) for a, b in spans],
+        Schema.of_text(),
+        lengths=lengths,
+        block_rows=max(lengths, default=0),
+        block_bytes=max((int(sizes[a:b].sum()) for a, b in spans), default=0),
+    )
 
 
 def from_stored(array: Any, name: str = "") -> Dataset:
@@ -67,6 +98,14 @@ def weighted(data: Dataset, weights: Any) -> Dataset:
     if column.n_features != 1:
         raise ValueError(f"sample_weight has {column.n_features} columns, not one.")
     return Dataset(Weighted(data.source, column.source), data.schema._replace(weighted=True))
+
+
+def _listed(documents: Any) -> list[Any]:
+    return documents.tolist() if hasattr(documents, "tolist") else list(documents)
+
+
+def _partition_documents(partition: Any) -> Block:
+    return Block.of_text(_listed(partition), origin=RowNumbers(0, "a partition"))
 
 
 def _is_zarr(X: Any) -> bool:

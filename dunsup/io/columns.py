@@ -11,6 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+TEXT = "text"
+"""The column of documents if none is named, and the name that plain text goes by."""
+
 _NAMES_SHOWN = 16
 
 
@@ -24,6 +27,18 @@ class ReadOptions:
     weights: str | None = None
     na_values: Sequence[str] = ()
     header: bool | None = None
+    text: str | None = None
+    document: str | None = None
+    encoding: str | None = None
+    vocabulary: str | Sequence[str] | None = None
+    """A path or the words. Formats are given the words."""
+    n_columns: int | None = None
+    """The width of a sparse matrix whose file does not state it, if a model does."""
+
+    @property
+    def other_inputs(self) -> list[str]:
+        """The files that the options name."""
+        return [self.vocabulary] if isinstance(self.vocabulary, str) else []
 
     @property
     def gap_numbers(self) -> tuple[float, ...]:
@@ -63,10 +78,11 @@ class Selection(NamedTuple):
     gap_numbers: tuple[float, ...] = ()
     left_out: Mapping[str, str] = {}
     """For each column that is neither a feature nor the weight, the reason."""
+    text: str | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype = np.result_type(*set(self.dtypes))
+        dtype = np.result_type(*set(self.dtypes) or [np.float32])
         return np.result_type(dtype, np.float16) if self.gap_numbers else dtype
 
     @property
@@ -76,11 +92,16 @@ class Selection(NamedTuple):
 
     @property
     def needed(self) -> list[str]:
-        return list(dict.fromkeys([*self.numbers, *self.ids.names]))
+        return list(dict.fromkeys([*self.numbers, *self.ids.names, *filter(None, [self.text])]))
 
 
-def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
-    """Give each column of some files, which go by their names, its part."""
+def select(
+    inputs: Mapping[str, Columns], options: ReadOptions, *, has_features: bool = True
+) -> Selection:
+    """Give each column of some files, which go by their names, its part.
+
+    The columns beside text or a sparse matrix have no features among them.
+    """
     # Thousands of files mostly have one set of columns, which is then looked at once.
     layouts: dict[str, Columns] = {}
     for file, columns in inputs.items():
@@ -88,19 +109,24 @@ def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
             layouts[file] = columns
     known = {name: None for columns in layouts.values() for name in columns}
     weights = [] if options.weights is None else [options.weights]
+    if options.text is not None:
+        _require_text(layouts, options)
     require_in_all(layouts, [*(options.columns or ()), *(options.ids or ()), *weights])
     for name in set(options.exclude) - set(known):
         raise _no_column(next(iter(layouts)), [name], list(known))
 
     reasons = {name: _reason_aside(name, layouts.values()) for name in known}
-    if options.columns is not None:
+    if not has_features:
+        reasons = {name: "id" for name in known if name != options.text}
+        known = dict.fromkeys(reasons)
+    elif options.columns is not None:
         reasons = {name: reason or "not chosen" for name, reason in reasons.items()}
         reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(options.columns, "")
     else:
         reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(weights, "weight")
     reasons |= dict.fromkeys(options.exclude, "excluded")
     features = [name for name in dict.fromkeys(options.columns or known) if not reasons[name]]
-    if not features:
+    if has_features and not features:
         found = listed(f'"{name}" ({reason})' for name, reason in reasons.items())
         raise ValueError(f"{next(iter(layouts))} has no column of numbers to use. It has {found}.")
     require_in_all(layouts, features, " All files must have it, or pass --exclude.")
@@ -116,6 +142,7 @@ def select(inputs: Mapping[str, Columns], options: ReadOptions) -> Selection:
         options.weights,
         options.gap_numbers,
         {name: reason for name, reason in reasons.items() if reason and name not in weights},
+        options.text,
     )
 
 
@@ -131,6 +158,22 @@ def listed(items: Iterable[str]) -> str:
     items = list(items)
     rest = len(items) - _NAMES_SHOWN
     return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _require_text(layouts: Mapping[str, Columns], options: ReadOptions) -> None:
+    name = str(options.text)
+    require_in_all(layouts, [name], " Name the column of the documents in --text.")
+    for file, columns in layouts.items():
+        if columns[name].id_type not in (pa.string(), pa.binary()):
+            holds = columns[name].aside or "numbers"
+            raise ValueError(
+                f'{file}: the column "{name}" holds {holds}, not text. Name another in --text.'
+            )
+    if options.columns is not None or options.exclude:
+        raise ValueError(
+            "With --text the words are the features, so --columns and --exclude do not apply. "
+            "--ids chooses the columns that travel."
+        )
 
 
 def _reason_aside(name: str, layouts: Iterable[Columns]) -> str:

@@ -32,6 +32,8 @@ class File(NamedTuple):
     """As messages give it."""
     size: int
     is_store: bool = False
+    folder: str = ""
+    """The path of the folder that was named as the input, if the file was found in one."""
 
     @property
     def is_local(self) -> bool:
@@ -112,7 +114,8 @@ def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
         for file in _walk(system, match, name_of):
             is_marker = file.size == 0 and _is_hidden(file.path.rpartition("/")[2])
             if not is_marker:  # A shell's glob hands over _SUCCESS with the parts.
-                (files if file.path == match or is_data(file) else skipped).append(file)
+                file = file if file.path == match.rstrip("/") else file._replace(folder=match)
+                (files if not file.folder or is_data(file) else skipped).append(file)
     if skipped and not files:
         return skipped  # Opening these says what is wrong with them.
     if skipped:

@@ -52,15 +52,16 @@ class Format(NamedTuple):
     name: str
     suffixes: tuple[str, ...]
     open: Callable[[Sequence[File], ReadOptions], Sequence[Input]]
-    write: Callable[[Dataset, Path], None]
+    write: Callable[[Dataset, Path], None] | None = None
     """Writes dense rows to a path that does not exist yet."""
     write_parts: Callable[[Dataset, Path], None] | None = None
     """Writes a folder of ordered parts, if the format has such a form."""
     holds_ids: bool = True
+    write_sparse: Callable[[Dataset, Path], None] | None = None
 
 
 def row_bytes(selection: Selection) -> int:
-    """About the size of a decoded row with its ids and weight."""
+    """About the size of a decoded row with its ids and weight, but for its text or entries."""
     extras = _TEXT_BYTES * len(selection.ids) + 8 * (selection.weights is not None)
     return len(selection.features) * selection.dtype.itemsize + extras
 

@@ -1,13 +1,27 @@
 """The table of formats. A new one is a module and a line here."""
 
 import os
+import re
 
-from dunsup.io import csv, npy, parquet, zarr
+from dunsup.io import csv, jsonl, npy, parquet, plain, zarr
+from dunsup.io.columns import ReadOptions
+from dunsup.io.csv.head import read_head, separator_around
 from dunsup.io.files import File
 from dunsup.io.format import Format
+from dunsup.io.lines import HEAD_BYTES
+from dunsup.io.sparse import coordinates, ldac, npz
 from dunsup.storage.atomic import PathLike
 
-ZARR = Format("Zarr", (".zarr",), zarr.open_files, zarr.write)
+
+def _also_gzipped(*suffixes: str) -> tuple[str, ...]:
+    return (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
+
+
+ZARR = Format("Zarr", (".zarr",), zarr.open_files, zarr.write, write_sparse=zarr.write_sparse)
+CSV = Format("CSV", _also_gzipped(".csv", ".tsv", ".txt"), csv.open_files, csv.write)
+UCI = Format("a UCI bag of words", _also_gzipped(".uci"), coordinates.open_uci)
+LDAC = Format("LDA-C", _also_gzipped(".ldac", ".lda-c"), ldac.open_files)
+PLAIN = Format("plain text", (), plain.open_files)
 FORMATS = (
     ZARR,
     Format(
@@ -17,11 +31,16 @@ FORMATS = (
         parquet.write,
         parquet.write_parts,
     ),
-    Format(
-        "CSV", (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz"), csv.open_files, csv.write
-    ),
+    CSV,
+    Format("JSON Lines", _also_gzipped(".jsonl", ".ndjson", ".json"), jsonl.open_files),
     Format("npy", (".npy",), npy.open_files, npy.write, holds_ids=False),
+    Format("npz", (".npz",), npz.open_files, holds_ids=False, write_sparse=npz.write),
+    Format("Matrix Market", _also_gzipped(".mtx", ".mm"), coordinates.open_matrix_market),
+    UCI,
+    LDAC,
 )
+
+_VAGUE = re.compile(r"\.(txt|dat)(\.gz)?$", re.IGNORECASE)
 
 
 def by_suffix(path: PathLike) -> Format | None:
@@ -30,8 +49,25 @@ def by_suffix(path: PathLike) -> Format | None:
     return next((format for format in FORMATS if name.endswith(format.suffixes)), None)
 
 
-def format_of(file: File) -> Format | None:
-    """The format of an input, if it is one of ours."""
+def format_of(file: File, options: ReadOptions) -> Format | None:
+    """The format of an input by its name, if it is one of ours."""
     if file.is_store:
         return ZARR
-    return by_suffix(file.path) or by_suffix(file.path.partition("?")[0])
+    format = by_suffix(file.path) or by_suffix(file.path.partition("?")[0])
+    if options.text is not None and (options.document or not format or _VAGUE.search(file.path)):
+        return PLAIN
+    return format
+
+
+def format_by_content(file: File, options: ReadOptions) -> Format | None:
+    """The format of a .txt or .dat file, if its start tells another than its name does."""
+    if not _VAGUE.search(file.path) or options.document or options.encoding:
+        return None
+    if options.text is None:
+        start = read_head(file, HEAD_BYTES).text
+        return (
+            UCI if coordinates.UCI_START.match(start) else LDAC if ldac.START.match(start) else None
+        )
+    if file.folder:
+        return None
+    return CSV if separator_around(options.text, read_head(file, HEAD_BYTES, "text")) else None

@@ -35,10 +35,7 @@ class NpyInput:
 
     def __init__(self, file: File) -> None:
         with file.reading(ValueError, SyntaxError, TokenError), file.open() as stream:
-            if npy_format.read_magic(stream) == (1, 0):
-                shape, by_columns, dtype = npy_format.read_array_header_1_0(stream)
-            else:
-                shape, by_columns, dtype = npy_format.read_array_header_2_0(stream)
+            shape, by_columns, dtype = read_header(stream)
             self._layout = _Layout(stream.tell(), shape, dtype, by_columns)
         try:
             self._schema = Schema.of(shape, dtype)
@@ -66,6 +63,13 @@ class NpyInput:
 def open_files(files: Sequence[File], options: ReadOptions) -> list[NpyInput]:
     """Read the header of each file."""
     return list(map(NpyInput, files))
+
+
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is stored by columns, and its type."""
+    if npy_format.read_magic(stream) == (1, 0):
+        return npy_format.read_array_header_1_0(stream)
+    return npy_format.read_array_header_2_0(stream)
 
 
 def write(data: Dataset, path: Path) -> None:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from dunsup.engine import Block, Dataset
 from dunsup.engine.block import RowNumbers
+from dunsup.engine.inputs import TEXT_GROWTH
 from dunsup.engine.schedulers import current_scheduler
 from dunsup.io import forward
 from dunsup.io.columns import ReadOptions, Selection
@@ -92,7 +93,11 @@ class ParquetInput:
     def _nbytes(self, group: Any, selection: Selection) -> int:
         leaves = [self._leaves[name] for name in selection.ids.names if name in self._leaves]
         stored_ids = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
-        return max(group.num_rows * row_bytes(selection), stored_ids)
+        nbytes = max(group.num_rows * row_bytes(selection), stored_ids)
+        if selection.text is None:
+            return nbytes
+        stored_text = group.column(self._leaves[selection.text]).total_uncompressed_size
+        return nbytes + TEXT_GROWTH * (stored_text + 8 * group.num_rows)
 
     def _is_gapless(self, name: str) -> bool:
         if name not in self._leaves:

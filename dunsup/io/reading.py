@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
@@ -13,10 +16,13 @@ from dunsup.engine import Block, Dataset, Schema, cutting
 from dunsup.engine.block import join_blocks
 from dunsup.engine.sources import Origin
 from dunsup.io import places
-from dunsup.io.columns import ReadOptions, Selection, listed, select
+from dunsup.io.columns import TEXT, ReadOptions, Selection, listed, select
 from dunsup.io.files import File, Paths, find_files
 from dunsup.io.format import Format, Input, Piece
-from dunsup.io.formats import format_of
+from dunsup.io.formats import PLAIN, format_by_content, format_of
+from dunsup.io.sparse import words
+from dunsup.io.sparse.rows import SparseInput
+from dunsup.storage.atomic import PathLike
 
 Names: TypeAlias = str | int | Iterable[str | int]
 
@@ -32,8 +38,12 @@ def read(
     weights: str | int | None = None,
     na_values: Names | float = (),
     header: bool | None = None,
+    text: str | int | bool | None = None,
+    document: Literal["line", "file"] | None = None,
+    encoding: str | None = None,
+    vocabulary: PathLike | Iterable[str] | None = None,
 ) -> Dataset:
-    """Open Zarr, Parquet, CSV or npy files as one lazy data set.
+    """Open files of numbers, of text or of sparse counts as one lazy data set.
 
     Only the files' descriptions are read now, and the first lines of a CSV. The logger `dunsup`
     says at level INFO which columns are used. Columns with no names go by position, from 0.
@@ -55,6 +65,15 @@ def read(
         What marks a gap among numbers, besides an empty cell, NA, NaN, null and their kin.
     header : bool, optional
         Whether a CSV's first line names the columns. It is needed only where that is ambiguous.
+    text : name or True, optional
+        The column of documents in JSON Lines, CSV or Parquet. The rows are then text, for
+        `CountVectorizer`. True stands for plain text, or for the column named "text".
+    document : {"line", "file"}, optional
+        What a document of plain text is. By default, each line of a file or each file of a folder.
+    encoding : str, optional
+        That of plain text, if it is not UTF-8.
+    vocabulary : path or words, optional
+        The names of a sparse matrix's columns. A file has one on each line.
 
     Examples
     --------
@@ -64,6 +83,9 @@ def read(
     >>> towns.feature_names, towns.compute().tolist()
     (['height', 'rain'], [[3.0, 400.0], [540.0, 1000.0]])
     """
+    if vocabulary is not None:
+        is_path = isinstance(vocabulary, str | os.PathLike)
+        vocabulary = os.fspath(vocabulary) if is_path else _names(vocabulary)  # type: ignore[arg-type]
     options = ReadOptions(
         None if ids is None else _names(ids),
         None if columns is None else _names(columns),
@@ -71,21 +93,56 @@ def read(
         None if weights is None else str(weights),
         _names(na_values),
         header,
+        None if text is None or text is False else TEXT if text is True else str(text),
+        document,
+        encoding,
+        vocabulary,
     )
-    return dataset_of(open_inputs(data_files(paths), options), options)
+    return dataset_of(open_inputs(data_files(paths, options), options), options)
 
 
-def data_files(paths: Paths) -> list[File]:
+def data_files(paths: Paths, options: ReadOptions) -> list[File]:
     """The files that `read` would open."""
-    if files := find_files(paths, lambda file: format_of(file) is not None):
-        return files
-    raise FileNotFoundError("The input holds no data files.")
+    if not (files := find_files(paths, lambda file: format_of(file, options) is not None)):
+        raise FileNotFoundError("The input holds no data files.")
+    # A folder of documents may hold a table of their authors, and a folder of tables a README.
+    kinds: tuple[list[File], list[File]] = [], []
+    for file in files if all(file.folder for file in files) else ():
+        kinds[format_of(file, options) is PLAIN].append(file)
+    kept, skipped = sorted(kinds, key=len, reverse=True)
+    if skipped:
+        warnings.warn(
+            f"Skipped {len(skipped):,} of the files, such as {skipped[0].name}: they are of "
+            f"another kind than the other {len(kept):,}.",
+            stacklevel=3,
+        )
+    return kept or files
 
 
 def open_inputs(files: Sequence[File], options: ReadOptions) -> Sequence[Input]:
     """Read the description of each file."""
-    inputs = _common_format(files).open(files, options)
+    format = _common_format(files, options)
+    if options.document not in (None, "line", "file"):
+        raise ValueError(f'document must be "line" or "file", not {options.document!r}.')
+    if format is not PLAIN and (options.document or options.encoding):
+        raise ValueError(
+            f"--document and --encoding are for plain text with --text, and {files[0].name} is "
+            f"read as {format.name}."
+        )
+    if isinstance(options.vocabulary, str):
+        options = replace(options, vocabulary=words.read_vocabulary(options.vocabulary))
+    inputs = format.open(files, options)
     first = inputs[0]
+    if sparse := [input for input in inputs if isinstance(input, SparseInput)]:
+        if len(sparse) < len(inputs):
+            raise ValueError(f"{sparse[0].file.name} is sparse, and other inputs are dense.")
+        _require_suits_sparse(sparse[0], options)
+        words.name_columns(sparse, options)
+    elif options.vocabulary is not None:
+        raise ValueError(
+            f"A vocabulary names the columns of a sparse matrix, and {first.file.name} is read as "
+            f"{format.name}. For documents, give it to CountVectorizer."
+        )
     for other in inputs:
         if other.named != first.named:
             named, bare = (first, other) if first.named else (other, first)
@@ -112,8 +169,13 @@ def dataset_of(
     Without `with_ids`, no ids are decoded. Without `with_places`, the rows of several files do not
     get their file and number for want of other ids.
     """
-    selection = select({input.file.name: input.columns for input in inputs}, options)
-    _tell(selection, inputs[0].named)
+    first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
+    if isinstance(first, SparseInput):
+        selection = select(columns, ReadOptions(options.ids), has_features=False)
+    else:
+        selection = select(columns, options, has_features=options.text is None)
+    if selection.features:
+        _tell(selection, first.named)
     size = cutting.block_bytes(sum(input.nbytes(selection) for input in inputs))
     if not with_ids:
         selection = selection._replace(ids=pa.schema([]))
@@ -124,15 +186,7 @@ def dataset_of(
 
     blocks = _gathered([piece for of_input in pieces for piece in of_input], size)
     lengths = [sum(piece.n_rows for piece in block) for block in blocks]
-    is_mixed = len(set(selection.dtypes)) > 1 and not selection.gap_numbers
-    schema = Schema(
-        () if all(input.flat for input in inputs) else (len(selection.features),),
-        selection.dtype,
-        selection.features if inputs[0].named else None,
-        ids=ids,
-        weighted=selection.weights is not None,
-        column_dtypes=selection.dtypes if is_mixed else None,
-    )
+    schema = _schema(inputs, selection)._replace(ids=ids, weighted=selection.weights is not None)
     data = Dataset.from_loaders(
         [partial(_load, [piece.load for piece in block]) for block in blocks],
         schema,
@@ -142,7 +196,33 @@ def dataset_of(
     )
     scratch = max((piece.scratch for block in blocks for piece in block), default=0)
     plan = data.layout
-    return Dataset(Origin(plan._replace(task_bytes=plan.task_bytes + scratch)), schema)
+    data = Dataset(Origin(plan._replace(task_bytes=plan.task_bytes + scratch)), schema)
+    return words.chosen_columns(data, options) if schema.sparse else data
+
+
+def _schema(inputs: Sequence[Input], selection: Selection) -> Schema:
+    if isinstance(first := inputs[0], SparseInput):
+        return Schema((first.n_columns,), first.dtype, first.words, sparse=True)
+    if selection.text is not None:
+        return Schema.of_text()
+    is_mixed = len(set(selection.dtypes)) > 1 and not selection.gap_numbers
+    return Schema(
+        () if all(input.flat for input in inputs) else (len(selection.features),),
+        selection.dtype,
+        selection.features if first.named else None,
+        column_dtypes=selection.dtypes if is_mixed else None,
+    )
+
+
+def _require_suits_sparse(input: SparseInput, options: ReadOptions) -> None:
+    given: dict[str, Any] = {
+        "--text": options.text,
+        "--weights": options.weights,
+        "--na-values": options.na_values,
+        "--ids": options.ids and not input.columns,
+    }
+    for flag in filter(given.get, given):
+        raise ValueError(f"{input.file.name} is a sparse matrix, to which {flag} does not apply.")
 
 
 def _names(value: object) -> tuple[str, ...]:
@@ -150,18 +230,23 @@ def _names(value: object) -> tuple[str, ...]:
     return tuple(map(str, value)) if is_several else (str(value),)  # type: ignore[call-overload]
 
 
-def _common_format(files: Sequence[File]) -> Format:
+def _common_format(files: Sequence[File], options: ReadOptions) -> Format:
     examples: dict[Format, File] = {}
+    found = format_by_content(files[0], options)
     for file in files:
-        if (format := format_of(file)) is None:
+        format = format_of(file, options)
+        if found and format == format_of(files[0], options):
+            format = found
+        if format is None:
             raise ValueError(
                 f"{file.name} is not of a format that dunsup reads. Save it as, or name it, "
-                ".csv, .csv.gz, .parquet, .zarr or .npy."
+                ".csv, .csv.gz, .parquet, .zarr, .npy, .jsonl, .npz, .mtx or .ldac. For plain "
+                "text, pass --text."
             )
         examples.setdefault(format, file)
     if len(examples) > 1:
-        found = " and ".join(f"{file.name} is {format.name}" for format, file in examples.items())
-        raise ValueError(f"The files of one data set must have one format, but {found}.")
+        each = " and ".join(f"{file.name} is {format.name}" for format, file in examples.items())
+        raise ValueError(f"The files of one data set must have one format, but {each}.")
     return next(iter(examples))
 
 

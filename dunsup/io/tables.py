@@ -65,9 +65,12 @@ def block_of_table(
     ids: list[pa.ChunkedArray] | None = None,
 ) -> Block:
     """The selected columns of a table, which holds the ids too unless they are given."""
-    features = table.select(selection.features)
-    block = Block(_matrix(features, selection.dtype), origin=origin)
-    block.call(selection.features, _require_exact, features, selection.dtype)
+    if selection.text is not None:
+        block = Block.of_text(_documents(table[selection.text], origin), origin=origin)
+    else:
+        features = table.select(selection.features)
+        block = Block(_matrix(features, selection.dtype), origin=origin)
+        block.call(selection.features, _require_exact, features, selection.dtype)
     weights = None
     if selection.weights is not None:
         weights = _matrix(table.select([selection.weights]), np.dtype(np.float64))
@@ -94,6 +97,19 @@ def block_of_array(
     block = Block(features.astype(selection.dtype, copy=False), origin=origin)
     weights = None if selection.weights is None else columns[selection.weights].to_numpy(False)
     return _completed(block, weights, [columns[name] for name in selection.ids.names], selection)
+
+
+def first_failure(values: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> int:
+    """The position of the first value that cannot be cast to a type. There must be one."""
+    start, stop = 0, len(values)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        try:
+            values[start:middle].cast(kind)
+            start = middle
+        except pa.ArrowInvalid:
+            stop = middle
+    return start
 
 
 def value_names(schema: Schema) -> list[str]:
@@ -154,6 +170,19 @@ def _column(kind: pa.DataType, nullable: bool) -> Column:
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return Column(None, pa.string(), "text", nullable)
     return Column(None, pa.binary(), "bytes", nullable)
+
+
+def _documents(column: pa.ChunkedArray, origin: Callable[[int], str]) -> pa.LargeStringArray:
+    """A column as valid UTF-8 in a buffer of its own. A null is an empty document."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    chunks = column.cast(pa.large_binary()).fill_null(b"").chunks
+    stored = pa.concat_arrays(chunks or [pa.array([], pa.large_binary())])
+    try:
+        return stored.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        place = origin(first_failure(stored, pa.large_string()))
+        raise ValueError(f"{place}: the text is not UTF-8. Save it as UTF-8.") from None
 
 
 def _matrix(table: pa.Table, dtype: np.dtype[Any]) -> Matrix:

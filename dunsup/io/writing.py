@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dunsup.engine import Block, Dataset
+from dunsup.engine import Block, Dataset, require_memory
 from dunsup.io import places
 from dunsup.io.formats import by_suffix
 from dunsup.io.frames import rows_of
@@ -19,9 +19,13 @@ from dunsup.io.tables import value_names
 from dunsup.numerics.arrays import Rows, dense
 from dunsup.storage.atomic import PathLike, staged
 
+_MOST_DENSE_COLUMNS = 10_000
+# A block, its columns, and those as the format stores them.
+_DENSE_COPIES = 3
+
 
 def write(rows: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write rows with their ids as Zarr, Parquet, CSV or npy, by the suffix of `path`.
+    """Write rows with their ids as Zarr, Parquet, CSV, npy or npz, by the suffix of `path`.
 
     The output is whole or absent. It takes one pass, and memory for a few blocks.
 
@@ -29,10 +33,11 @@ def write(rows: Any, path: PathLike, *, overwrite: bool = False) -> None:
     ----------
     rows : Dataset, or a NumPy, SciPy, pandas or Dask container
         Of a frame, the columns that are not numbers are the ids, with an index that has a name or
-        is not of integers. Sparse rows are written dense.
+        is not of integers. Sparse rows stay sparse in Zarr and npz. Other formats take them
+        dense, up to 10,000 columns.
     path : path
-        It ends in `.zarr`, `.parquet`, `.csv`, `.csv.gz` or `.npy`. The string `"out.parquet/"`
-        names a folder of parts, which workers write side by side.
+        It ends in `.zarr`, `.parquet`, `.csv`, `.csv.gz`, `.npy` or `.npz`. The string
+        `"out.parquet/"` names a folder of parts, which workers write side by side.
     overwrite : bool
         Whether an output that exists is replaced.
 
@@ -52,15 +57,22 @@ def write(rows: Any, path: PathLike, *, overwrite: bool = False) -> None:
 def writer_for(target: PathLike) -> Callable[[Dataset, Path], None]:
     """The function that writes a data set to the draft of this target."""
     format = by_suffix(target)
-    if format is None:
+    if format is None or not (format.write or format.write_sparse):
         raise ValueError(
-            f"Cannot tell the format of {target}. End its name in .parquet, .csv, .csv.gz, .zarr "
-            "or .npy."
+            f"Cannot tell the format of {target} as one that is written. End its name in .parquet, "
+            ".csv, .csv.gz, .zarr, .npy or .npz."
         )
     is_folder = os.fspath(target).endswith(("/", os.sep))
-    write_rows = (is_folder and format.write_parts) or format.write
+    write_dense = (is_folder and format.write_parts) or format.write
 
     def write_to(data: Dataset, draft: Path) -> None:
+        if data.schema.text:
+            raise ValueError("The rows are text. Count their words with CountVectorizer first.")
+        write_rows = (data.schema.sparse and format.write_sparse) or write_dense
+        if write_rows is None:
+            raise ValueError(f"{target} is for sparse rows, and these are dense. Write a .npy.")
+        if data.schema.sparse and not format.write_sparse:
+            data = _densified(data, target)
         if data.schema.ids is not None and not format.holds_ids:
             warnings.warn(
                 f"{target} holds the values alone: {format.name} has no place for the ids "
@@ -79,11 +91,9 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Path], None]:
 
 
 def _ready(data: Dataset) -> Dataset:
-    """The rows as formats take them: dense, with final ids whose names no value's column has."""
+    """The rows as formats take them: with final ids whose names no value's column has."""
     if data.n_features == 0:
         raise ValueError("The rows have no columns to write.")
-    if data.schema.sparse:
-        data = data.map(_dense, data.schema._replace(sparse=False))
     if data.schema.ids is None:
         return data
     if settle := places.settler(data):
@@ -99,6 +109,16 @@ def _ready(data: Dataset) -> Dataset:
     return Dataset(
         data.map(partial(_renamed, ids), data.schema).source, data.schema._replace(ids=ids)
     )
+
+
+def _densified(data: Dataset, target: PathLike) -> Dataset:
+    schema = data.schema._replace(sparse=False)
+    advice = "Write a .zarr or a .npz, in which sparse rows stay sparse"
+    if data.n_features > _MOST_DENSE_COLUMNS:
+        raise ValueError(f"{target} would hold {data.n_features:,} dense columns. {advice}.")
+    nbytes = _DENSE_COPIES * data.layout.block_rows * schema.row_bytes
+    require_memory(nbytes, f"A block of dense rows for {target}", advice)
+    return data.map(_dense, schema)
 
 
 def _dense(block: Block) -> Rows:

@@ -13,14 +13,18 @@ from dunsup.io.writing import writer_for
 from dunsup.workflow.methods import Method
 from dunsup.workflow.running import Run, outputs, running
 
-GENERATORS = {"blobs": Method(datasets.make_blobs), "low-rank": Method(datasets.make_low_rank)}
+GENERATORS = {
+    "blobs": Method(datasets.make_blobs),
+    "low-rank": Method(datasets.make_low_rank),
+    "corpus": Method(datasets.make_corpus),
+}
 GENERATOR_FLAGS = {"n_samples": "--rows", "n_features": "--columns"}
 
 
 def convert(paths: Sequence[str], reading: ReadOptions, run: Run, *, target: str) -> Dataset:
     """Write the features and ids of some files in another format, and return them."""
-    write_rows, files = writer_for(target), data_files(paths)
-    with outputs([target], files, overwrite=run.overwrite) as (draft,):
+    write_rows, files = writer_for(target), data_files(paths, reading)
+    with outputs([target], [*files, *reading.other_inputs], overwrite=run.overwrite) as (draft,):
         inputs = open_inputs(files, reading)
         with running(run):
             data = dataset_of(inputs, reading, with_places=False)

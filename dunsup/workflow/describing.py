@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ from dunsup.engine import aside
 from dunsup.estimator.saving import read_model, steps_of
 from dunsup.io.frames import rows_of
 from dunsup.io.writing import writer_for
+from dunsup.topics.base import CountModel, leading_columns
+from dunsup.workflow.documents import is_text_step, is_topic_model
 from dunsup.workflow.running import outputs
 
+WORDS_SHOWN = 10
+_WORDS_EXPORTED = 100
 _SHORT_VECTOR = 1000
 # These stand once in the description, or have a value for each row.
-_NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_")
+_NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_", "words_")
 
 
 def feature_names(model: Any) -> list[str] | None:
@@ -25,7 +30,7 @@ def feature_names(model: Any) -> list[str] | None:
     return None if names is None else list(names)
 
 
-def describe(model: Any) -> dict[str, Any]:
+def describe(model: Any, n_words: int = WORDS_SHOWN) -> dict[str, Any]:
     """The steps with their parameters and small fitted attributes, in JSON's types."""
     steps = [step for _, step in steps_of(model)]
     return {
@@ -34,17 +39,22 @@ def describe(model: Any) -> dict[str, Any]:
                 "method": step.method,
                 "parameters": _plain(step.get_params(deep=False)),
                 **_plain(_small_attributes(step)),
+                **({"top_words": step.top_words(n_words)} if is_topic_model(step) else {}),
             }
             for step in steps
         ],
         "n_rows": _plain(getattr(steps[0], "n_rows_", None)),
-        "feature_names": feature_names(model),
+        "feature_names": _plain(getattr(steps[0], "words_", feature_names(model))),
     }
 
 
 def centres(model: Any) -> pd.DataFrame:
-    """Each cluster's centre in the input's units. The index is its label and its size."""
+    """Each cluster's centre in the input's units, or as weights of words.
+
+    The index is its label and its size.
+    """
     *preparing, last = (step for _, step in steps_of(model))
+    preparing = list(dropwhile(is_text_step, preparing))
     if not hasattr(last, "cluster_centers_"):
         raise ValueError(f"A model of {last.method} has no centres.")
     values = last.cluster_centers_
@@ -55,7 +65,7 @@ def centres(model: Any) -> pd.DataFrame:
     sizes = last.cluster_sizes_
     sizes = sizes.astype(np.int64) if (sizes == sizes.round()).all() else sizes
     index = pd.MultiIndex.from_arrays([range(len(sizes)), sizes], names=["label", "size"])
-    return pd.DataFrame(values, index, _column_names(model, values.shape[1]))
+    return pd.DataFrame(values, index, _column_names([*preparing, last][0], values.shape[1]))
 
 
 def components(model: Any) -> pd.DataFrame:
@@ -68,14 +78,36 @@ def components(model: Any) -> pd.DataFrame:
     raise ValueError(f"A model of {steps_of(model)[-1][1].method} has no components.")
 
 
-EXPORTS = {"centres": centres, "components": components}
+def topics(model: Any, n_words: int = _WORDS_EXPORTED) -> pd.DataFrame:
+    """A row for each leading word of each topic.
+
+    Its weight is the word's probability or, for LSA, its entry of the component.
+    """
+    last = steps_of(model)[-1][1]
+    if not is_topic_model(last):
+        raise ValueError(f"A model of {last.method} has no topics.")
+    weights = last.components_
+    if isinstance(last, CountModel):
+        weights = weights / weights.sum(axis=1, keepdims=True)
+    columns = leading_columns(weights, n_words)
+    numbers = np.indices(columns.shape)[0].ravel()
+    levels = [numbers, last.topic_shares_[numbers], np.concatenate(last.top_words(n_words))]
+    index = pd.MultiIndex.from_arrays(levels, names=["topic", "share", "word"])
+    return pd.DataFrame({"weight": weights[numbers, columns.ravel()]}, index)
 
 
-def export(model_path: str, what: str, target: str, *, overwrite: bool) -> None:
-    """Write one of the `EXPORTS` of a stored model."""
+EXPORTS: dict[str, Any] = {"centres": centres, "components": components, "topics": topics}
+
+
+def export(
+    model_path: str, what: str, target: str, *, overwrite: bool, n_words: int | None = None
+) -> None:
+    """Write one of the `EXPORTS` of a stored model. `n_words` is for the topics."""
+    if n_words is not None and what != "topics":
+        raise ValueError(f"--words does not apply to --export {what}.")
     write_rows = writer_for(target)
     with outputs([target], [model_path], overwrite=overwrite) as (draft,), aside():
-        table = EXPORTS[what](read_model(model_path).model)
+        table = EXPORTS[what](read_model(model_path).model, *filter(None, [n_words]))
         table.index.names = [
             f"cluster_{name}" if name in table.columns else name for name in table.index.names
         ]

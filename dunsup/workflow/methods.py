@@ -12,9 +12,12 @@ import docstring_parser
 
 from dunsup.estimator.parameters import alternatives, annotations_of, check_parameters
 from dunsup.estimator.saving import public_estimators
+from dunsup.workflow.lists import items
 
 SEED = "random_state"
 _DEFAULT_SEED = 0
+# A job makes one fit, and writes one result.
+_FOR_PYTHON = ("warm_start", "return_centers", "return_topics")
 _TYPED_WORDS: dict[Any, dict[str, Any]] = {
     type(None): {"none": None},
     bool: {"true": True, "false": False},
@@ -39,6 +42,13 @@ class Option(NamedTuple):
         for kind in self.kinds:
             if text.lower() in _TYPED_WORDS.get(kind, {}):
                 return _TYPED_WORDS[kind][text.lower()]
+        words = [word for kind in self.kinds if _is_literal(kind) for word in get_args(kind)]
+        # Where there are names to choose from, a lone word is more likely a wrong one than a list.
+        if list[str] in self.kinds and (not words or "," in text or text.startswith("@")):
+            return items([text])
+        if any(get_origin(kind) is tuple for kind in self.kinds):
+            with suppress(ValueError):
+                return tuple(map(int, items([text])))
         for kind in (int, float):
             if kind in self.kinds:
                 with suppress(ValueError):
@@ -72,7 +82,7 @@ class Method(NamedTuple):
         for name, annotation in annotations_of(self._function).items():
             kinds = tuple(filter(_can_be_typed, map(_bare, alternatives(annotation))))
             default = _DEFAULT_SEED if name == SEED else parameters[name].default
-            if set(kinds) - {type(None)}:
+            if set(kinds) - {type(None)} and name not in _FOR_PYTHON:
                 options[name] = Option(name, default, helps.get(name, ""), kinds)
         return options
 
@@ -86,7 +96,9 @@ class Method(NamedTuple):
             check_parameters(self._function, arguments)
         except ValueError as error:
             name, _, rest = str(error).partition(" ")
-            rest = re.sub(r" or (an array|a (Callable|RandomState|Generator|type|dtype))", "", rest)
+            rest = re.sub(
+                r" or (an array|a (Callable|RandomState|Generator|type|dtype|\w*set))", "", rest
+            )
             raise ValueError(f"{flags.get(name, flag_of(name))} {rest}") from None
         return self.make(**arguments)
 
@@ -111,4 +123,10 @@ def _bare(annotation: Any) -> Any:
 
 
 def _can_be_typed(kind: Any) -> bool:
-    return kind in (int, float, str, *_TYPED_WORDS) or get_origin(kind) is Literal
+    if get_origin(kind) is tuple:
+        return get_args(kind)[0] is int
+    return kind in (int, float, str, list[str], *_TYPED_WORDS) or _is_literal(kind)
+
+
+def _is_literal(kind: Any) -> bool:
+    return get_origin(kind) is Literal

@@ -10,7 +10,6 @@ import numpy as np
 
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import Estimator, RowFunction
-from dunsup.estimator.saving import steps_of
 from dunsup.io.tables import value_names
 from dunsup.numerics.arrays import Rows, dense
 
@@ -26,9 +25,13 @@ def check_extras(estimator: Estimator, extras: Sequence[str]) -> None:
             raise ValueError(f'{estimator.method} has no "{extra}" for --with. {offer}')
 
 
-def results_of(model: Any, data: Dataset, extras: Sequence[str]) -> Dataset:
-    """The results for each row, lazily, with the rows' ids."""
-    *preparing, last = (step for _, step in steps_of(model))
+def results_of(steps: Sequence[Any], data: Dataset, extras: Sequence[str]) -> Dataset:
+    """The results of some fitted steps for each row, lazily, with the rows' ids."""
+    if data.schema.text:
+        data, steps = steps[0].transform(data), steps[1:]
+    if not steps:
+        return data
+    *preparing, last = steps
     for step in preparing:
         data = step.transform(data)
     data, offered = last.row_results(data)

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dunsup.estimator.saving import steps_of
-from dunsup.workflow.describing import centres, components, describe
+from dunsup.numerics.arrays import Vector
+from dunsup.topics.base import leading_columns
+from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
+from dunsup.workflow.documents import is_text_step, is_topic_model
 
 _ROWS_SHOWN = 20
+_TOPICS_SHOWN = 50
 _COLUMNS_SHOWN = 5
 _LOADINGS_SHOWN = 3
 
@@ -25,12 +29,19 @@ class Table(NamedTuple):
 Passage: TypeAlias = str | Table
 
 
-def summarize(model: Any, *, parameters: bool = False) -> Iterator[Passage]:
-    """The steps with their single figures, then the clusters or the components."""
+def summarize(
+    model: Any, *, in_full: bool = False, n_words: int = WORDS_SHOWN
+) -> Iterator[Passage]:
+    """The steps with their single figures, then the topics, the clusters or the components.
+
+    `in_full` adds the parameters, and leaves out no topic.
+    """
     steps, description = [step for _, step in steps_of(model)], describe(model)
-    n_rows = "" if description["n_rows"] is None else f"{description['n_rows']:,} rows x "
+    rows, columns = ("documents", "words") if hasattr(steps[0], "words_") else ("rows", "columns")
+    n_rows = "" if description["n_rows"] is None else f"{description['n_rows']:,} {rows} x "
+    n_columns = len(description["feature_names"] or ()) or steps[0].n_features_in_
     methods = ", then ".join(step.method for step in steps)
-    yield f"Fitted {methods} on {n_rows}{steps[0].n_features_in_:,} columns."
+    yield f"Fitted {methods} on {n_rows}{n_columns:,} {columns}."
     for step, entry in zip(steps, description["steps"], strict=True):
         figures: dict[str, Any] = {
             name.rstrip("_"): value
@@ -40,11 +51,15 @@ def summarize(model: Any, *, parameters: bool = False) -> Iterator[Passage]:
         }
         if hasattr(step, "explained_variance_ratio_"):
             figures["variance kept"] = f"{step.explained_variance_ratio_.sum():.1%}"
-        if parameters and entry["parameters"]:
+        if in_full and entry["parameters"]:
             yield f"{step.method} parameters: {_pairs(entry['parameters'])}"
         if figures:
             yield f"{step.method}: {_pairs(figures)}"
-    if hasattr(steps[-1], "cluster_centers_"):
+    if is_topic_model(steps[-1]):
+        yield from _topics(steps[-1], n_words, None if in_full else _TOPICS_SHOWN)
+    elif hasattr(steps[-1], "cluster_centers_") and is_text_step(steps[0]):
+        yield from _clusters_of_documents(model, n_words, None if in_full else _TOPICS_SHOWN)
+    elif hasattr(steps[-1], "cluster_centers_"):
         yield from _clusters(model)
     elif hasattr(steps[-1], "components_"):
         yield from _components(steps[-1])
@@ -58,9 +73,30 @@ def number(value: float) -> str:
 def _pairs(values: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        return number(value) if is_number else "given" if isinstance(value, list) else str(value)
+        is_long = isinstance(value, list) and not (len(value) == 2 and type(value[0]) is int)
+        return number(value) if is_number else "given" if is_long else str(value)
 
     return ", ".join(f"{name} {shown(value)}" for name, value in values.items())
+
+
+def _topics(step: Any, n_words: int, most: int | None) -> Iterator[Passage]:
+    return _with_words("topic", step.topic_shares_, step.top_words(n_words), most)
+
+
+def _clusters_of_documents(model: Any, n_words: int, most: int | None) -> Iterator[Passage]:
+    """Each cluster with the words that weigh more in it than in the others."""
+    table, sizes = centres(model), steps_of(model)[-1][1].cluster_sizes_
+    shares, values = sizes / (sizes.sum() or 1), table.to_numpy()
+    words = table.columns.to_numpy()[leading_columns(values - shares @ values, n_words)]
+    return _with_words("label", shares, words, most)
+
+
+def _with_words(kind: str, shares: Vector, words: Any, most: int | None) -> Iterator[Passage]:
+    largest = np.sort(np.argsort(-shares, kind="stable")[:most])
+    rows = [[str(i), f"{shares[i]:.1%}", ", ".join(words[i])] for i in largest]
+    yield Table([kind, "share", "words"], rows)
+    if len(largest) < len(shares):
+        yield f"These are the {len(largest)} largest of {len(shares):,}. dunsup show lists all."
 
 
 def _clusters(model: Any) -> Iterator[Passage]:

@@ -233,7 +233,7 @@ def test_gzip_of_many_members(small_blocks):
 
 def test_gzip_that_outgrows_its_block_is_refused():
     saved(b"x\n" + b"0\n" * 10**6, "a.csv.gz")
-    file = du.io.reading.data_files("a.csv.gz")[0]
+    file = du.io.files.find_files("a.csv.gz", bool)[0]
     with pytest.raises(MemoryError, match="gunzip"):
         ranges.Inflater(file).inflate(0, file.size, most=10**6)
 

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 import dunsup as du
 from dunsup.engine import Block, Dataset, Schema, settings
 from dunsup.io.csv.cells import escaped, unescaped
+from dunsup.numerics.arrays import dense
 
 TARGETS = ["a.zarr", "a.npy", "a.parquet", "a.parquet/", "a.csv", "a.csv.gz"]
 VALUES = np.random.default_rng(0).normal(size=(1003, 3))
@@ -113,8 +114,7 @@ def test_each_chunk_has_one_writer(monkeypatch, small_blocks):
 )
 def test_other_arrays(rows, target):
     du.write(rows, target)
-    expected = rows.toarray() if scipy.sparse.issparse(rows) else rows
-    np.testing.assert_array_equal(du.read(target).compute().astype(rows.dtype), expected)
+    np.testing.assert_array_equal(dense(du.read(target).compute()).astype(rows.dtype), dense(rows))
 
 
 @pytest.mark.parametrize("target", ["a.parquet", "a.parquet/", "a.csv"])

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -69,8 +70,11 @@ def test_a_new_estimator_is_a_command_by_being_public(monkeypatch, tmp_path, cap
 def test_every_method_explains_its_options_and_runs_with_none(name, tmp_path, monkeypatch):
     assert all(option.help for option in methods()[name].options.values())
     monkeypatch.chdir(tmp_path)
-    np.save("a.npy", np.random.default_rng(0).normal(size=(60, 4)))
-    assert main(["fit", name, "a.npy", "-o", "m.zarr", "--write", "first.npy"]) == 0
+    counts = np.random.default_rng(0).poisson(20, size=(60, 12))
+    np.save("a.npy", counts)
+    Path("a.txt").write_text("\n".join(" w".join(map(str, row)) for row in counts))
+    rows = "a.txt" if name == "count" else "a.npy"
+    assert main(["fit", name, rows, "-o", "m.zarr", "--write", "first.npy"]) == 0
     assert main(["show", "m.zarr", "--json"]) == main(["show", "m.zarr"]) == 0
-    assert main(["apply", "m.zarr", "a.npy", "-o", "again.npy"]) == 0
+    assert main(["apply", "m.zarr", rows, "-o", "again.npy"]) == 0
     np.testing.assert_array_equal(np.load("again.npy"), np.load("first.npy"))

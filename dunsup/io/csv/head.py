@@ -20,7 +20,7 @@ _SNIFFED_LINES = 20
 _YEARS = range(1800, 2201)
 # Fewer rising numbers than this happen by chance.
 _LONG_AXIS = 8
-_GZIP_START = b"\x1f\x8b"
+GZIP_START = b"\x1f\x8b"
 _INFLATE_STEP = 2**12
 _OTHER_STARTS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
@@ -58,12 +58,12 @@ class Head(NamedTuple):
         return b"\n" not in re.sub(rb'"[^"]*("|$)', b"", self.text).rstrip(b"\n")
 
 
-def read_head(file: File, nbytes: int) -> Head:
-    """At least this much of a file's text, if it has that much."""
+def read_head(file: File, nbytes: int, wanted: str = "CSV") -> Head:
+    """At least this much of a file's text, if it has that much. Errors name the wanted format."""
     if nbytes > 2 * LONGEST_RECORD:
         raise too_long(file)
     text = file.read(0, nbytes)
-    used, is_gzip = len(text), text.startswith(_GZIP_START)
+    used, is_gzip = len(text), text.startswith(GZIP_START)
     if is_gzip:
         inflater, texts, used, length = Inflater(file), [], 0, 0
         while length < nbytes and used < file.size:
@@ -72,7 +72,7 @@ def read_head(file: File, nbytes: int) -> Head:
         text = b"".join(texts)
     for start, what in _OTHER_STARTS.items():
         if text.startswith(start):
-            raise ValueError(f"{file.name} is {what}. Save it as CSV in UTF-8.")
+            raise ValueError(f"{file.name} is {what}. Save it as {wanted} in UTF-8.")
     if b"\0" in text:
         raise ValueError(f"{file.name} is damaged, or is not UTF-8 text: it has zero bytes.")
     bare = text.removeprefix(codecs.BOM_UTF8)
@@ -97,6 +97,19 @@ def sniff(head: Head) -> Dialect:
         if separator != " " or not re.search(rb"[\t;|,]", b"".join(outline)):
             return Dialect(separator, head.newline)
     return Dialect(",", head.newline)
+
+
+def separator_around(name: str, head: Head) -> str | None:
+    """The separator with which the first line has a cell of this name, if there is one.
+
+    The rows cannot tell it, since prose holds separators of every kind.
+    """
+    line = next(iter(head.text.lstrip(b"\r\n").splitlines()), b"")
+    for separator in ",\t;|":
+        for _, cells in Dialect(separator, head.newline).cells(line):
+            if name in map(str.strip, cells):
+                return separator
+    return None
 
 
 def has_header(file: File, rows: Sequence[Sequence[str]], gaps: Collection[str]) -> bool:

@@ -17,8 +17,7 @@ from dunsup.engine import Block
 from dunsup.io.columns import Selection
 from dunsup.io.csv import cells
 from dunsup.io.csv.ranges import Ranges
-from dunsup.io.csv.records import LONGEST_CELL
-from dunsup.io.tables import block_of_table
+from dunsup.io.tables import block_of_table, first_failure
 
 # Arrow parses this much at a time, which stays in the processor's cache if rows are short.
 _BATCH_BYTES = 2**20
@@ -56,7 +55,7 @@ def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Bl
     """The rows of one range."""
     lines = Lines(ranges, index)
     text = ranges.text(index)
-    if index + 1 == len(ranges):
+    if index + 1 == len(ranges) and selection.text is None:
         _refuse_totals(text, lines)
     numbers, ids = _columns(text, lines, layout, selection)
     del text
@@ -77,17 +76,17 @@ def ragged(place: str, row: list[str], expected: int) -> ValueError:
 def _columns(
     text: bytes, lines: Lines, layout: Layout, selection: Selection
 ) -> tuple[pa.Table, list[pa.ChunkedArray]]:
-    """The numbers and the ids."""
+    """The numbers with any text, and the ids."""
     dialect, ids = lines.ranges.dialect, selection.ids.names
     if (start := dialect.open_record(text)) is not None:
         raise ValueError(
             f"{lines.place(text.count(dialect.newline, 0, start))}: a quote opens in this row and "
-            f"is not closed within {LONGEST_CELL // 2**20} MiB."
+            f"is not closed within {dialect.longest_cell // 2**20} MiB."
         )
     types = {
         name: pa.bool_() if name in layout.truths else pa.float64() for name in selection.numbers
     }
-    types |= dict.fromkeys(ids, pa.string())
+    types |= dict.fromkeys([*ids, *filter(None, [selection.text])], pa.string())
     batch_bytes = max(_BATCH_BYTES, int(_LEAST_BATCH_ROWS * layout.line_bytes))
     try:
         table = _parse(text, lines, layout, types, batch_bytes)
@@ -99,6 +98,8 @@ def _columns(
     for name, column in numbers.items():
         if column.type == pa.string():
             numbers[name] = _numbers(column, name, lines, layout)
+    if selection.text is not None:
+        numbers[selection.text] = columns[selection.text]
     return pa.table(numbers), [cells.unescaped(columns[name]) for name in ids]
 
 
@@ -159,12 +160,10 @@ def _numbers(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> 
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(text, pa.array(layout.gaps)), None, text)
     kind = pa.bool_() if name in layout.truths else pa.float64()
-    if _casts(text, kind):
+    try:
         return text.cast(kind)
-    row, stop = 0, len(text)
-    while stop - row > 1:
-        middle = (row + stop) // 2
-        row, stop = (middle, stop) if _casts(text[row:middle], kind) else (row, middle)
+    except pa.ArrowInvalid:
+        row = first_failure(text, kind)
     cell = text[row].as_py()
     if cells.is_dressed_number(cell):
         advice = "Write numbers like -1234.5: a decimal point, and no other marks or units."
@@ -175,11 +174,3 @@ def _numbers(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> 
         advice += f"{shlex.quote(cell[:_SHOWN_CHARACTERS])}."
     shown = cell if len(cell) <= _SHOWN_CHARACTERS else f"{cell[:_SHOWN_CHARACTERS]}..."
     raise ValueError(f'{lines(row)}, column "{name}": "{shown}" is not a number. {advice}')
-
-
-def _casts(text: pa.ChunkedArray, kind: pa.DataType) -> bool:
-    try:
-        text.cast(kind)
-    except pa.ArrowInvalid:
-        return False
-    return True

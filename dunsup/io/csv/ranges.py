@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from dunsup.engine import settings
 from dunsup.io.csv.records import LONGEST_CELL, Dialect
 from dunsup.io.files import File
 
@@ -17,6 +18,8 @@ LONGEST_RECORD = 2**26
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 # zlib copies what it has not yet used of its input at the end of each gzip member.
 _FEED_BYTES = 2**16
+# A range of a gzip file may turn out this many times larger than a block.
+_GZIP_LEEWAY = 8
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,17 @@ class GzipRanges(Ranges):
         if len(text) - end > LONGEST_RECORD:
             raise too_long(self.file)
         return text[:end], _Snapshot(inflater, text[end:], skip)
+
+
+def ranges_of(
+    file: File, dialect: Dialect, skip: int, skipped_lines: int, count: int, is_gzip: bool
+) -> Ranges:
+    """A file in about this many ranges."""
+    step = max(1, -(-file.size // max(1, count)))
+    if not is_gzip:
+        return Ranges(file, dialect, skip, skipped_lines, step)
+    most = _GZIP_LEEWAY * max(settings.block_size(), 2**25)
+    return GzipRanges(file, dialect, skip, skipped_lines, step, most)
 
 
 @lru_cache(maxsize=64)

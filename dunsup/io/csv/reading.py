@@ -9,12 +9,12 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from dunsup.engine import settings
+from dunsup.engine.inputs import TEXT_GROWTH
 from dunsup.io.columns import Column, Columns, ReadOptions, Selection, require_distinct
 from dunsup.io.csv import cells, parsing
-from dunsup.io.csv.head import has_header, read_head, sniff
-from dunsup.io.csv.ranges import GzipRanges, Ranges
-from dunsup.io.csv.records import Dialect
+from dunsup.io.csv.head import Head, has_header, read_head, separator_around, sniff
+from dunsup.io.csv.ranges import ranges_of
+from dunsup.io.csv.records import LONGEST_DOCUMENT, Dialect
 from dunsup.io.files import File
 from dunsup.io.format import Piece, row_bytes
 from dunsup.io.tables import is_index_name
@@ -25,8 +25,6 @@ _LATER_HEAD_BYTES = 2**14
 _LEAST_LINES = 4
 _JUDGED_ROWS = 1000
 _JUDGED_CELLS = 100_000
-# A range of a gzip file may turn out this many times larger than a block.
-_GZIP_LEEWAY = 8
 
 
 class CsvInput:
@@ -41,7 +39,7 @@ class CsvInput:
         while True:
             head = read_head(file, nbytes)
             is_alike = like is not None and like.named and head.text.startswith(like._header)
-            self._dialect: Dialect = like._dialect if like and is_alike else sniff(head)
+            self._dialect: Dialect = like._dialect if like and is_alike else _dialect(head, options)
             text = head.records(self._dialect)
             if head.is_whole or text.count(self._dialect.newline) >= _LEAST_LINES:
                 break
@@ -71,12 +69,9 @@ class CsvInput:
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
         count = max(1, -(-self.nbytes(selection) // block_bytes))
-        step = -(-self.file.size // count)
         lines = self._header.count(self._dialect.newline)
-        ranges = Ranges(self.file, self._dialect, self._skip, lines, step)
-        if self._is_gzip:
-            most = _GZIP_LEEWAY * max(settings.block_size(), 2**25)
-            ranges = GzipRanges(self.file, self._dialect, self._skip, lines, step, most)
+        ranges = ranges_of(self.file, self._dialect, self._skip, lines, count, self._is_gzip)
+        step = ranges.step
         layout = parsing.Layout(self.names, self._truths, self._gaps, self._line_bytes)
         n_rows = 1 + int(step * self._packing / self._line_bytes)
         for index in range(len(ranges)):
@@ -85,7 +80,8 @@ class CsvInput:
 
     def _growth(self, selection: Selection) -> float:
         """What a byte of the file becomes, as text or decoded, whichever is more."""
-        return self._packing * max(1, row_bytes(selection) / self._line_bytes)
+        least = 1 if selection.text is None else TEXT_GROWTH
+        return self._packing * max(least, row_bytes(selection) / self._line_bytes)
 
     def _records(self) -> Iterator[list[str]]:
         limit = max(_LEAST_LINES, min(_JUDGED_ROWS, _JUDGED_CELLS // self._width))
@@ -102,6 +98,8 @@ class CsvInput:
             raise ValueError(
                 f"{self.file.name} seems to start with a title. Remove the lines above the header."
             )
+        if options.text is not None:
+            return not options.text.isdigit() or options.text in rows[0]
         if like and like.named and set(map(str.strip, rows[0])) == set(like.names):
             return True
         return has_header(self.file, rows, set(self._gaps))
@@ -147,6 +145,13 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[CsvInput]:
     for input in inputs:
         input.settle(layouts[input.names], truths)
     return inputs
+
+
+def _dialect(head: Head, options: ReadOptions) -> Dialect:
+    if options.text is None:
+        return sniff(head)
+    separator = separator_around(options.text, head) or sniff(head).separator.replace(" ", ",")
+    return Dialect(separator, head.newline, LONGEST_DOCUMENT)
 
 
 def _column(name: str, kind: str, sample: Sequence[str]) -> Column:

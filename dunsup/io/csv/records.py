@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 LONGEST_CELL = 2**20
 """A quoted cell with line breaks may be this long. Further back, no open quote is looked for."""
+LONGEST_DOCUMENT = 2**24
+"""The same, in a file that is read for its text."""
 
 _FIRST_LOOK = 2**12
 # As Arrow reads it: a quote opens a cell only at its start, and is doubled within.
@@ -23,6 +25,7 @@ class Dialect(NamedTuple):
     separator: str
     newline: bytes
     """LF, which also ends CRLF, or a lone CR."""
+    longest_cell: int = LONGEST_CELL
 
     def last_end(self, text: bytes) -> int:
         """The end of the last whole record in a text that starts with a record, or 0."""
@@ -46,11 +49,11 @@ class Dialect(NamedTuple):
         if closing := _patterns(self).rest_of_record.match(text, start):
             end = self._records_end(text, start)
             return end if end == self._records_end(text, closing.end()) else None
-        if len(text) - start < LONGEST_CELL:
+        if len(text) - start < self.longest_cell:
             return None
         if text.find(b'"', start) < 0:
             return text.rfind(self.newline) + 1
-        is_closed = _patterns(self).rest_of_cell.match(text, start, start + LONGEST_CELL)
+        is_closed = _patterns(self).rest_of_cell.match(text, start, start + self.longest_cell)
         return None if is_closed else self._records_end(text, start)
 
     def likely_end(self, text: bytes) -> int | None:

@@ -3,6 +3,7 @@
 With no ids it is one array. With ids it is a group of the array `values`, an array for each id
 and, for an id that may be null, an array that says where it is. The attribute `dunsup` of the
 array or group describes them, and also tells a reader that every chunk was written.
+Sparse rows have other arrays in the place of `values`: see `sparse`.
 """
 
 from __future__ import annotations
@@ -15,12 +16,15 @@ import numpy as np
 import pyarrow as pa
 
 from dunsup.engine import Schema
+from dunsup.io.columns import Columns
+from dunsup.io.tables import columns_of
 from dunsup.numerics.arrays import Array
 
 FORMAT_VERSION = 1
 ATTRIBUTE = "dunsup"
 KIND = "rows"
 VALUES = "values"
+SPARSE = "sparse"
 
 
 def describe(schema: Schema) -> dict[str, Any]:
@@ -41,6 +45,12 @@ def ids_of(description: dict[str, Any]) -> pa.Schema:
     if "id_types" not in description:
         return pa.schema([])
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(description["id_types"])))
+
+
+def id_columns(file: str, ids: pa.Schema) -> Columns:
+    """A store's ids as columns, which are never features."""
+    columns = columns_of(file, ids, ())
+    return {name: column._replace(dtype=None, aside="id") for name, column in columns.items()}
 
 
 def encode_ids(ids: pa.Table) -> dict[str, Array]:

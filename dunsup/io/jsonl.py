@@ -1,0 +1,202 @@
+"""JSON Lines, plain or gzipped. The first lines of the data set decide what each field holds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from dunsup.engine import Block
+from dunsup.engine.inputs import TEXT_GROWTH
+from dunsup.io.columns import Column, Columns, ReadOptions, Selection
+from dunsup.io.csv.ranges import Ranges
+from dunsup.io.files import File
+from dunsup.io.format import Piece, row_bytes
+from dunsup.io.lines import LineFile, LineNumbers, split_lines
+from dunsup.io.tables import block_of_table
+
+_JUDGED_LINES = 1000
+_LEAST_LINES = 4
+_FLOAT = np.dtype(np.float64)
+_KINDS = {
+    pa.bool_(): ("true or false", (bool,)),
+    pa.int64(): ("a whole number", (int,)),
+    pa.float64(): ("a number", (int, float)),
+    pa.large_string(): ("text", (str,)),
+}
+
+
+class JsonInput:
+    """One file with an object on each line."""
+
+    named, flat, counted = True, False, False
+    columns: Columns
+
+    def __init__(self, lines: LineFile) -> None:
+        self.file, self._lines = lines.file, lines
+
+    def nbytes(self, selection: Selection) -> int:
+        growth = row_bytes(selection) / self._lines.line_bytes
+        return int(self._lines.text_bytes * max(growth, TEXT_GROWTH if selection.text else 1))
+
+    def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
+        kinds = {name: self.columns[name].id_type for name in selection.needed}
+        kinds |= {name: pa.float64() for name in selection.numbers if kinds[name] != pa.bool_()}
+        kinds |= dict(zip(selection.ids.names, selection.ids.types, strict=True))
+        if selection.text is not None:
+            kinds[selection.text] = pa.large_string()
+        nbytes = self.nbytes(selection)
+        ranges = self._lines.ranges(-(-nbytes // block_bytes))
+        for index in range(len(ranges)):
+            n_rows = 1 + int(self._lines.text_bytes / self._lines.line_bytes / len(ranges))
+            load = partial(_load, ranges, pa.schema(kinds), selection, index)
+            yield Piece(load, n_rows, nbytes // len(ranges))
+
+
+def open_files(files: Sequence[File], options: ReadOptions) -> list[JsonInput]:
+    """Read the start of each file."""
+    inputs, room = [], _JUDGED_LINES
+    samples: dict[str, list[Any]] = {}
+    for file in files:
+        opened, lines = LineFile.open(file, "JSON Lines", _LEAST_LINES)
+        inputs.append(JsonInput(opened))
+        for _, record in islice(_records(lines, partial(_first_line, file)), room):
+            room -= 1
+            for name, value in record.items():
+                samples.setdefault(name, []).append(value)
+    if room == _JUDGED_LINES:
+        raise ValueError(f"{files[0].name} is empty.")
+    columns = {name: _column(values, name == options.text) for name, values in samples.items()}
+    for input in inputs:
+        input.columns = columns
+    return inputs
+
+
+def _first_line(file: File, line: int) -> str:
+    return f"{file.name}, line {line + 1:,}"
+
+
+def _column(values: list[Any], is_text: bool) -> Column:
+    kinds = set(map(type, values)) - {type(None)}
+    if is_text:  # Any other value is reported with its line.
+        return Column(None, pa.string(), "text", True)
+    if kinds & {list, dict}:
+        return Column(None, None, "lists or records")
+    if kinds == {bool}:
+        return Column(_FLOAT, pa.bool_(), "", True)
+    if kinds == {int}:
+        if all(abs(value or 0) < 2**53 for value in values):
+            return Column(_FLOAT, pa.int64(), "", True)
+        return Column(None, pa.string(), "codes", True)
+    if kinds and kinds <= {int, float}:
+        return Column(_FLOAT, pa.float64(), "", True)
+    # In doubt it is numbers, since a word among them is then reported, and not dropped with them.
+    if 2 * sum(type(value) in (int, float) for value in values) > len(values):
+        return Column(_FLOAT, pa.string(), "", True)
+    return Column(_FLOAT, pa.string(), "text" if kinds else "empty", True)
+
+
+def _load(ranges: Ranges, schema: pa.Schema, selection: Selection, index: int) -> Block:
+    text, origin = ranges.text(index), LineNumbers(ranges, index, skips_blanks=True)
+    table = _by_arrow(text, schema, selection, ranges.dialect.newline)
+    if table is None:
+        table = _by_python(text.split(ranges.dialect.newline), schema, selection, origin.place)
+    return block_of_table(table, selection, origin)
+
+
+def _by_arrow(text: bytes, schema: pa.Schema, selection: Selection, end: bytes) -> pa.Table | None:
+    """The rows, unless a line is broken or needs a closer look."""
+    if set(selection.numbers) & {field.name for field in schema if field.type == pa.string()}:
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != text.count(end) + (not text.endswith(end)):
+        lines = [line for line in text.split(end) if line.strip()]
+        if len(table) != len(lines):
+            return None
+        text = end.join(lines)
+    if selection.text is not None and table[selection.text].null_count:
+        # To Arrow, a field that is absent is null too.
+        doubtful = split_lines(text, end).filter(table[selection.text].is_null()).to_pylist()
+        with suppress(ValueError):
+            if all(selection.text in record for _, record in _records(doubtful, str)):
+                return table
+        return None
+    return table
+
+
+def _by_python(
+    lines: list[bytes], schema: pa.Schema, selection: Selection, place: Callable[[int], str]
+) -> pa.Table:
+    columns: dict[str, list[Any]] = {name: [] for name in schema.names}
+    kinds = dict(zip(schema.names, schema.types, strict=True))
+    numbers = set(selection.numbers)
+    for number, record in _records(lines, place):
+        if selection.text is not None and selection.text not in record:
+            raise ValueError(
+                f'{place(number)} has no field "{selection.text}". Give it one, with null or "" '
+                "if there is no text, or remove the line."
+            )
+        for name, kind in kinds.items():
+            value = record.get(name)
+            if value is not None:
+                if kind == pa.string() and name not in numbers:
+                    value = value if isinstance(value, str) else json.dumps(value)
+                else:
+                    _require_kind(value, kind, name, selection, partial(place, number))
+                # Half a surrogate pair, as in text that was cut short, becomes a question mark.
+                value = value.encode(errors="replace") if isinstance(value, str) else value
+                value = float(value) if kind == pa.float64() else value
+                value = str(value) if kind == pa.string() and name in numbers else value
+            columns[name].append(value)
+    return pa.table(columns, schema)
+
+
+def _require_kind(
+    value: Any, kind: pa.DataType, name: str, selection: Selection, place: Callable[[], str]
+) -> None:
+    words, allowed = _KINDS.get(kind, _KINDS[pa.float64()])
+    if type(value) not in allowed or (kind == pa.int64() and abs(value) >= 2**63):
+        cure = "Mend the line" + (", or pass other --ids" if name in selection.ids.names else "")
+        shown = json.dumps(value, ensure_ascii=False)
+        shown = shown if len(shown) <= 40 else f"{shown[:40]}..."
+        raise ValueError(f'{place()}, field "{name}": {shown} is not {words}. {cure}.')
+
+
+def _records(lines: Iterable[bytes], place: Callable[[int], str]) -> Iterator[tuple[int, Any]]:
+    """The object of each line that is not blank, with the line's number from 0."""
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line.decode(), strict=False)
+        except UnicodeDecodeError:
+            raise ValueError(f"{place(number)} is not UTF-8. Save the file as UTF-8.") from None
+        except (ValueError, RecursionError) as error:
+            record = error
+        if isinstance(record, dict):
+            yield number, record
+        elif line.lstrip().startswith(b"[") or line.strip() == b"{":
+            raise ValueError(
+                f"{place(number)} starts a JSON array or an object of several lines, and JSON "
+                "Lines has one object on each line. jq -c '.[]' converts an array."
+            )
+        else:
+            reason = "it is no object"
+            if isinstance(record, json.JSONDecodeError):
+                reason = f"{record.msg.removesuffix(' at').lower()} at character {record.pos + 1:,}"
+            raise ValueError(f"{place(number)} is broken JSON: {reason}. Mend or remove the line.")
