@@ -110,7 +110,7 @@ class MiniBatchGaussianMixture(LikelihoodModel):
         first = not self._is_warm
         with self._training(X, sample_weight, reset=first) as data:
             if first:
-                with self._starting(data) as (starts, m_step):
+                with self._starting(data, lloyd_iterations=0) as (starts, m_step):
                     mixture, history = Fit.at(*starts.mixture(0, m_step))
                     running = Running(mixture, Memory.of(mixture, starts.moments.weight), 0)
                     self._step(starts.data, running, m_step, history)
@@ -134,7 +134,7 @@ class MiniBatchGaussianMixture(LikelihoodModel):
             self._warn(self._repair_notes())
 
     def _fit(self, data: Dataset, X: Any) -> None:
-        with self._starting(data) as (starts, m_step):
+        with self._starting(data, lloyd_iterations=0) as (starts, m_step):
             rounds, _, converged = Stepping(m_step, self.learning_decay).until_converged(
                 starts.data,
                 lambda: Fit.at(*starts.mixture(0, m_step)),

@@ -131,7 +131,9 @@ class MixtureModel(DensityMixin, Estimator):
         return self._mixture().density()
 
     @contextmanager
-    def _starting(self, data: Dataset) -> Iterator[tuple[Starts, MStep]]:
+    def _starting(
+        self, data: Dataset, lloyd_iterations: int = 100
+    ) -> Iterator[tuple[Starts, MStep]]:
         """Check and cache the rows, and give the starts and the M-step of a fit to them."""
         shape = self.n_components, data.n_features
         self._check_size(data)
@@ -142,7 +144,14 @@ class MixtureModel(DensityMixin, Estimator):
             self._check_size(rows)
             require_weight(moments.weight)
             starts = Starts(
-                rows, moments, self._form, self.n_components, self.init_params, start, seed
+                rows,
+                moments,
+                self._form,
+                self.n_components,
+                self.init_params,
+                start,
+                seed,
+                lloyd_iterations,
             )
             is_known = self._is_warm and self.reg_covar == "auto"
             added = self.reg_covar_ if is_known else starts.regularisation(self.reg_covar)

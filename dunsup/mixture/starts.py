@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.lloyd import lloyd
 from dunsup.cluster.seeding import Seeding
 from dunsup.engine import Dataset
 from dunsup.mixture.covariances import Form, checked_array, factors_of, inverses
@@ -20,6 +22,11 @@ from dunsup.numerics.streams import branch
 InitParams: TypeAlias = Literal["kmeans", "k-means++", "random", "random_from_data"]
 
 _SEEDINGS = {"kmeans": "k-means||", "random_from_data": "random"}
+# Overlapping components need better centres than k-means does, since EM moves them far more slowly.
+# So the sample has up to this share of the rows, this many for each component, and this size.
+_SAMPLE_SHARE, _SAMPLE_ROWS, _SAMPLE_BYTES = 1 / 32, 1024, 2**24
+# Lloyd's algorithm stops at this shift, as a share of the mean variance. EM does the fine work.
+_LLOYD_TOLERANCE = 1e-2
 
 
 class Given(NamedTuple):
@@ -57,6 +64,8 @@ class Starts:
     init_params: str
     given: Given
     seed: int
+    lloyd_iterations: int
+    """The most iterations of k-means on all rows."""
 
     @cached_property
     def seeded(self) -> Statistics:
@@ -98,8 +107,25 @@ class Starts:
 
     def _clusters_by(self, init_params: str, index: int) -> Statistics:
         if self.n_components == 1:
-            centres = self.moments.mean[None]
-        else:
-            seeding = Seeding(_SEEDINGS.get(init_params, init_params), self.n_components, False)
-            centres = seeding.centres(self.data, self.moments, branch(self.seed, "start", index))
+            return nearest_statistics(self.data, self.moments.mean[None], self.form)
+        # Where the means are given, k-means is asked only for a scale.
+        thorough = init_params == "kmeans" and self.given.means is None
+        init, size = (
+            _SEEDINGS.get(init_params, init_params),
+            self._sample_rows() if thorough else None,
+        )
+        seeding = Seeding(init, self.n_components, False, size)
+        centres = lloyd(
+            Assignment(self.data, self.n_components),
+            lambda: seeding.centres(self.data, self.moments, branch(self.seed, "start", index)),
+            spherical=False,
+            max_iter=self.lloyd_iterations if thorough else 0,
+            tolerance=_LLOYD_TOLERANCE * self.moments.variance.mean(),
+        ).state.centres
         return nearest_statistics(self.data, centres, self.form)
+
+    def _sample_rows(self) -> int | None:
+        """The size of the sample that is seeded on, if there are rows enough for a large one."""
+        fitting = int(_SAMPLE_BYTES / self.data.layout.row_bytes)
+        size = min(int(_SAMPLE_SHARE * self.data.n_rows), _SAMPLE_ROWS * self.n_components, fitting)
+        return size if size > max(2048, 64 * self.n_components) else None
