@@ -70,6 +70,13 @@ def _running_sums(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def last_lane(_: Any, lanes: Any) -> Any:
+    """The value of the last lane."""
+    last = ir.IntType(32)(WIDTH - 1)
+    return types.float32(lanes), lambda _, builder, __, given: builder.extract_element(*given, last)
+
+
+@intrinsic
 def _count_less(_: Any, a: Any, b: Any) -> Any:
     """The number of lanes in which `a < b`."""
 
@@ -93,25 +100,22 @@ def note_step(scratch: Vector, at: int, position: int, sums: Any) -> None:
 
 
 @inlined
-def sum_lanes(scratch: Vector, at: int, n_steps: int) -> Any:
-    """Finish the sums of a draw."""
-    store(
-        scratch,
-        at + WIDTH,
-        _running_sums(load_like(scratch, at + (1 + n_steps) * WIDTH, lane_numbers())),
-    )
+def noted(scratch: Vector, at: int, step: int) -> Any:
+    """The lanes' sums after a step, counted from 1, or at 0 the running sums over the lanes."""
+    return load_like(scratch, at + (1 + step) * WIDTH, lane_numbers())
 
 
 @inlined
-def mass_of(scratch: Vector, at: int) -> np.float32:
-    """The sum of all weights of a draw."""
-    return scratch[np.uint64(at + 2 * WIDTH - 1)]
+def sum_lanes(scratch: Vector, at: int, sums: Any) -> Any:
+    """Keep and return the running sums over the lanes. The last is the mass of all weights."""
+    lanes = _running_sums(sums)
+    store(scratch, at + WIDTH, lanes)
+    return lanes
 
 
 @inlined
-def locate(scratch: Vector, at: int, n_steps: int, target: Any) -> int:
+def locate(scratch: Vector, at: int, n_steps: int, lanes: Any, target: Any) -> int:
     """The position of the weight in which `target` falls. Rounding may put it among the padding."""
-    lanes = load_like(scratch, at + WIDTH, lane_numbers())
     position = lane = _count_less(lanes, splat(lanes, target)) & (WIDTH - 1)
     rest = target - scratch[np.uint64(at + WIDTH + lane - 1)]
     for step in range(n_steps - 1):

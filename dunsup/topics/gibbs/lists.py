@@ -15,15 +15,25 @@ import scipy.sparse
 from dunsup.engine.held import Piece
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.compiling import inlined, kernel
-from dunsup.numerics.simd import aligned_zeros, fma, load_like, prefetch, splat, total
+from dunsup.numerics.simd import (
+    aligned_zeros,
+    fma,
+    lane_count,
+    load_float64,
+    load_like,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from dunsup.numerics.streams import bits_at
 from dunsup.topics.gibbs.census import Histogram
 from dunsup.topics.gibbs.draws import (
     WIDTH,
     gather,
     lane_numbers,
+    last_lane,
     locate,
-    mass_of,
     note_step,
     share_of,
     sum_lanes,
@@ -31,8 +41,9 @@ from dunsup.topics.gibbs.draws import (
 )
 from dunsup.topics.gibbs.totals import accepts, is_stale, renew
 
-# The prior's mass is kept for runs of this many topics, so that a draw from it is two short walks.
-_RUN = 32
+# The prior's mass is kept for each remainder of the topic by this, so that a draw from it is two
+# short walks.
+_RUNS = 32
 
 
 class _Lists(NamedTuple):
@@ -107,8 +118,9 @@ def sample(
     (owners, outer, priors), (others, inner, others_priors) = (
         (documents, words) if by_document else (words, documents)
     )
-    inverses, weights = np.zeros(n_topics, np.float32), np.zeros(n_topics + 1, np.float32)
-    runs = np.zeros(-(-n_topics // _RUN))
+    padded = (n_topics // _RUNS + 1) * _RUNS
+    inverses, weights = np.zeros(n_topics, np.float32), aligned_zeros((padded,), np.float32)
+    others_priors, runs = np.pad(others_priors, (0, padded - n_topics)), np.zeros(_RUNS)
     owner = _Owner(np.zeros(n_topics, np.int32), priors, inverses, weights, others_priors, runs)
     scratch = aligned_zeros((n_topics + 4 * WIDTH,), np.float32)
     _sample(owners, others, topics, outer, inner, owner, totals, scratch, seed)
@@ -137,29 +149,29 @@ def _sample(
     scratch: Vector,
     seed: int,
 ) -> None:
-    prior_mass, n_draws, last = 0.0, 0, np.uint64(0)
+    n_draws, last = 0, np.uint64(0)
     for k in range(np.uint64(len(totals))):
         renew(totals, owner.inverses, k)
-        prior_mass += _reweigh(owner, k)
+        _set(owner, k, 0)
     while last < len(topics):
         first = last
         while last < len(topics) and owners[last] == owners[first]:
             last += np.uint64(1)
-        prior_mass += _take_up(owner, outer, owners[first])
+        prior_mass = _take_up(owner, outer, owners[first])
         for token in range(first, last):
             _fetch_ahead(inner, others, token)
             other, own = others[token], np.uint64(topics[token])
             prior_mass += _count(owner, totals, own, -1)
             start, length = inner.spans[other, 0], inner.spans[other, 1]
             n_steps = (length + WIDTH - 1) // WIDTH
-            place = _weigh(inner, start, length, own, owner.weights, scratch)
-            sum_lanes(scratch, 0, n_steps)
-            mass = mass_of(scratch, 0)
+            sums, place = _weigh(inner, start, length, own, owner.weights, scratch)
+            lanes = sum_lanes(scratch, 0, sums)
+            mass = last_lane(lanes)
             while True:
                 bits, n_draws = bits_at(seed, n_draws), n_draws + 1
                 target = share_of(bits) * (mass + np.float32(prior_mass))
                 if target < mass:
-                    slot = min(locate(scratch, 0, n_steps, target), length - 1)
+                    slot = min(locate(scratch, 0, n_steps, lanes, target), length - 1)
                     drawn = np.uint64(inner.topics[np.uint64(start + slot)])
                 else:
                     drawn = _draw_from_prior(owner, np.float64(target) - mass)
@@ -170,57 +182,66 @@ def _sample(
             _join(inner, other, slot, drawn)
             _leave(inner, other, place, len(totals))
             topics[token] = drawn
-        prior_mass += _put_back(owner, outer, owners[first], topics, first, last)
+        _put_back(owner, outer, owners[first], topics, first, last)
 
 
 @inlined
-def _reweigh(owner: _Owner, k: np.uint64) -> float:
-    """Bring a topic's weight up to date, and return the change in the prior's mass."""
-    weight = (np.float32(owner.counts[k]) + owner.priors[k]) * owner.inverses[k]
-    change = owner.others_priors[k] * (np.float64(weight) - owner.weights[k])
-    owner.weights[k] = weight
-    owner.runs[k // np.uint64(_RUN)] += change
-    return change
+def _set(owner: _Owner, k: np.uint64, count: int) -> None:
+    owner.counts[k] = count
+    owner.weights[k] = (np.float32(count) + owner.priors[k]) * owner.inverses[k]
 
 
 @inlined
-def _count(owner: _Owner, totals: Vector, k: np.uint64, change: int) -> float:
-    owner.counts[k] += change
-    totals[k] += change
+def _count(owner: _Owner, totals: Vector, k: np.uint64, tokens: int) -> float:
+    """Add tokens to a topic, and return the change in the prior's mass."""
+    totals[k] += tokens
     if is_stale(totals, owner.inverses, k):
         renew(totals, owner.inverses, k)
-    return _reweigh(owner, k)
+    before = np.float64(owner.weights[k])
+    _set(owner, k, owner.counts[k] + tokens)
+    change = owner.others_priors[k] * (owner.weights[k] - before)
+    owner.runs[k % np.uint64(_RUNS)] += change
+    return change
 
 
 @inlined
 def _take_up(owner: _Owner, lists: _Lists, index: Any) -> float:
-    start, change = np.uint64(lists.spans[index, 0]), 0.0
+    """Set the weights from a list, and return the prior's mass."""
+    start = np.uint64(lists.spans[index, 0])
     for entry in range(start, start + np.uint64(lists.spans[index, 1])):
-        k = np.uint64(lists.topics[entry])
-        owner.counts[k] = lists.counts[entry]
-        change += _reweigh(owner, k)
-    return change
+        _set(owner, np.uint64(lists.topics[entry]), lists.counts[entry])
+    mass = zero = splat(owner.runs, 0)
+    for run in range(0, _RUNS, lane_count(owner.runs)):
+        sums = zero
+        for k in range(run, len(owner.others_priors), _RUNS):
+            sums = fma(load_float64(owner.others_priors, k), load_float64(owner.weights, k), sums)
+        store(owner.runs, run, sums)
+        mass = mass + sums
+    return total(mass)
 
 
 @inlined
 def _put_back(
     owner: _Owner, lists: _Lists, index: Any, topics: Vector, first: Any, last: Any
-) -> float:
+) -> None:
     """List the owner's counts anew: those it had, then those that its tokens have drawn."""
-    start, change = np.uint64(lists.spans[index, 0]), 0.0
-    end, n_listed = start, np.uint64(lists.spans[index, 1])
-    for i in range(n_listed + last - first):
-        if i < n_listed:
-            k = np.uint64(lists.topics[start + i])
-            lists.topics[start + i], lists.counts[start + i] = len(owner.counts), 0
-        else:
-            k = np.uint64(topics[first + i - n_listed])
-        if owner.counts[k]:
-            lists.topics[end], lists.counts[end], owner.counts[k] = k, owner.counts[k], 0
-            end += np.uint64(1)
-            change += _reweigh(owner, k)
+    start, padding = np.uint64(lists.spans[index, 0]), len(owner.counts)
+    end, old_end = start, start + np.uint64(lists.spans[index, 1])
+    for entry in range(start, old_end):
+        end = _list(owner, np.uint64(lists.topics[entry]), lists, end)
+    for token in range(first, last):
+        end = _list(owner, np.uint64(topics[token]), lists, end)
+    for entry in range(end, max(old_end, end + np.uint64(1))):
+        lists.topics[entry], lists.counts[entry] = padding, 0
     lists.spans[index, 1] = end - start
-    return change
+
+
+@inlined
+def _list(owner: _Owner, k: np.uint64, lists: _Lists, end: np.uint64) -> np.uint64:
+    count = owner.counts[k]
+    lists.topics[end], lists.counts[end] = k, count
+    _set(owner, k, 0)
+    return end + np.uint64(count > 0)
 
 
 @inlined
@@ -236,7 +257,7 @@ def _fetch_ahead(lists: _Lists, others: Vector, token: np.uint64) -> None:
 @inlined
 def _weigh(
     lists: _Lists, start: int, length: int, own: Any, weights: Vector, scratch: Vector
-) -> int:
+) -> tuple[Any, int]:
     """Sum a list's counts times their weights, less the token itself, and return its place."""
     numbers = lane_numbers()
     sums = places = zero = splat(numbers, 0)
@@ -251,22 +272,20 @@ def _weigh(
         sums = fma(counts, gather(weights, lists.topics, start + j), sums)
         note_step(scratch, 0, j, sums)
         numbers, j = numbers + splat(zero, WIDTH), j + WIDTH
-    return int(total(places))
+    return sums, int(total(places))
 
 
 @inlined
 def _draw_from_prior(owner: _Owner, target: float) -> np.uint64:
-    run = np.uint64(0)
-    while run < len(owner.runs) - 1 and target >= owner.runs[run]:
-        target -= owner.runs[run]
-        run += np.uint64(1)
-    k = run * np.uint64(_RUN)
-    last = np.uint64(min(np.int64(k) + _RUN, len(owner.counts)) - 1)
-    while k < last:
+    k, n_topics = np.uint64(0), np.uint64(len(owner.counts))
+    while k + np.uint64(1) < min(n_topics, np.uint64(_RUNS)) and target >= owner.runs[k]:
+        target -= owner.runs[k]
+        k += np.uint64(1)
+    while k + np.uint64(_RUNS) < n_topics:
         target -= owner.others_priors[k] * owner.weights[k]
         if target < 0:
             break
-        k += np.uint64(1)
+        k += np.uint64(_RUNS)
     return k
 
 

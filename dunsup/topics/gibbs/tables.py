@@ -20,9 +20,10 @@ from dunsup.topics.gibbs.census import Histogram
 from dunsup.topics.gibbs.draws import (
     WIDTH,
     lane_numbers,
+    last_lane,
     locate,
-    mass_of,
     note_step,
+    noted,
     room_for,
     share_of,
     sum_lanes,
@@ -159,11 +160,9 @@ def _sample(
                 i * room,
             )
         for i in range(size):
-            sum_lanes(scratch, i * room, n_steps)
+            sum_lanes(scratch, i * room, noted(scratch, i * room, n_steps))
         for i in range(size):
-            proposals[i] = locate(
-                scratch, i * room, n_steps, mass_of(scratch, i * room) * share_of(bits[i])
-            )
+            proposals[i] = _pick(steps, scratch, i * room, bits[i])
         same_bounds = True
         for i in range(size):
             token = np.uint64(first + i)
@@ -179,10 +178,8 @@ def _sample(
                     same_bounds = False
                 chance, valid, n_draws = bits_at(seed, n_draws), True, n_draws + 1
                 _weigh(steps, documents[token], words[token], own, counts, inverses, scratch, 0)
-                sum_lanes(scratch, 0, n_steps)
-                drawn = np.uint64(
-                    locate(scratch, 0, n_steps, mass_of(scratch, 0) * share_of(chance))
-                )
+                sum_lanes(scratch, 0, noted(scratch, 0, n_steps))
+                drawn = _pick(steps, scratch, 0, chance)
             totals[drawn] += 1
             _move(of_documents, np.uint64(documents[token]) * np.uint64(width), own, drawn)
             _move(of_words, np.uint64(words[token]) * np.uint64(width), own, drawn)
@@ -212,6 +209,12 @@ def _weigh(
         sums = fma(weights, in_word + splat(zero, beta), sums)
         note_step(scratch, at, j, sums)
         topics = topics + splat(zero, WIDTH)
+
+
+@inlined
+def _pick(steps: tuple[int, ...], scratch: Vector, at: int, bits: np.uint64) -> np.uint64:
+    lanes = noted(scratch, at, 0)
+    return np.uint64(locate(scratch, at, len(steps), lanes, last_lane(lanes) * share_of(bits)))
 
 
 @inlined
