@@ -151,11 +151,13 @@ CASES = {
         draws_rows=True,
     ),
     "lda": Case(lda(max_iter=60, n_shards=2), has_planted_mixes, True, True, make_rows=word_counts),
-    "lda-batch": Case(lda(learning_method="batch"), has_planted_mixes, True, make_rows=word_counts),
+    "lda-batch": Case(
+        lda(learning_method="batch"), has_planted_mixes, True, True, make_rows=word_counts
+    ),
     "lda-online": Case(
         lda(learning_method="online"), has_planted_mixes, True, True, make_rows=word_counts
     ),
-    "plsa": Case(du.PLSA(2, random_state=0), has_planted_mixes, True, make_rows=word_counts),
+    "plsa": Case(du.PLSA(2, random_state=0), has_planted_mixes, True, True, make_rows=word_counts),
     "lsa": Case(
         du.LSA(2),
         sklearn.pipeline.make_pipeline(
@@ -190,6 +192,12 @@ def assert_close(result, expected, tolerance=1e-6):
 
 def frame(rows):
     return pd.DataFrame(rows, columns=COLUMNS, index=np.arange(len(rows)) * 2)
+
+
+@pytest.fixture
+def small_blocks():
+    with settings.override(block_size="50kB"):
+        yield
 
 
 def test_every_public_estimator_has_a_case():
@@ -315,6 +323,7 @@ def test_weights_equal_repeated_rows(case, lazy):
 
 
 @cases()
+@pytest.mark.usefixtures("small_blocks")
 def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
     rows = in_blocks(case.make_rows(6000), 10, delay=0.005)
     expected = clone(case.model).fit(rows)

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.cluster.assignment import Assignment, Costs
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.inputs import is_lazy, weighted
 from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
-from dunsup.estimator.base import Result
+from dunsup.estimator.base import NumberedOutputs, Result
 from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, read_only, require_finite
-from dunsup.numerics.distances import all_squares, paired_squares
-from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.distances import distances_to, paired_squares
+from dunsup.numerics.moments import Moments, moments_of, refuse_underflow, require_weight
 from dunsup.numerics.nearest import Centres, nearest_labels
 from dunsup.preprocessing.normalizer import normalized
 
@@ -25,7 +26,7 @@ from dunsup.preprocessing.normalizer import normalized
 _COPIES_OF_CENTRES = 8
 
 
-class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
+class CentroidModel(NumberedOutputs, Clusterer, Transformer):
     """Assigns each row to the nearest of `cluster_centers_`."""
 
     n_clusters: int
@@ -37,8 +38,7 @@ class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, in one pass."""
         rows = self._comparable(weighted(self._matched(X), sample_weight)).floats()
-        centres = Centres.of(self.cluster_centers_, rows.dtype, sparse=rows.schema.sparse)
-        return -self._cost_of(rows.sum(_inertia, centres))
+        return -self._cost_of(rows.sum(_inertia, self._geometry(rows.schema).centres))
 
     @property
     def _spherical(self) -> bool:
@@ -84,6 +84,7 @@ class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
         if self._spherical and moments.weight == 0:
             raise ValueError("Every row is zero or has no weight, so none has a direction.")
         require_weight(moments.weight)
+        refuse_underflow(moments.squares, moments.mean)
         return moments
 
     def _costs(self, rows: Assignment, centres: Matrix, X: Any) -> Costs:
@@ -115,41 +116,46 @@ class CentroidModel(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         columns = numbered("distance", len(self.cluster_centers_), schema.dtype)
-        return RowFunction(self._geometry(schema).distances, columns)
+        measure = distances_to(self._points(schema), schema.dtype, sparse=schema.sparse)
+        return RowFunction(partial(_distances, measure, self._spherical), columns)
 
     def _geometry(self, schema: Schema) -> _Geometry:
-        return _Geometry(
-            Centres.of(self.cluster_centers_, schema.dtype, sparse=schema.sparse), self._spherical
-        )
+        centres = Centres.of(self._points(schema), schema.dtype, sparse=schema.sparse)
+        return _Geometry(centres, self._spherical)
+
+    def _points(self, schema: Schema) -> Matrix:
+        points = np.asarray(self.cluster_centers_)  # Users set these by hand too.
+        if points.shape[1:] != schema.row_shape or not len(points):
+            raise ValueError(
+                f"cluster_centers_ has shape {points.shape}, and the rows have "
+                f"{schema.n_columns} columns."
+            )
+        return points
 
 
 class _Geometry(NamedTuple):
-    """Distances from rows to centres: Euclidean, or 1 - cosine, which is 1 for a row of zeros."""
-
     centres: Centres
     spherical: bool
 
     def labels(self, values: Rows) -> Vector:
-        return nearest_labels(self._comparable(values), self.centres)
+        values = canonical(normalized(values)) if self.spherical else values
+        return nearest_labels(values, self.centres)
 
     def least_distances(self, values: Rows) -> Vector:
-        values = self._comparable(values)
+        return _distances(self._to_nearest, self.spherical, values)
+
+    def _to_nearest(self, values: Rows) -> Vector:
         squares = paired_squares(values, self.centres.points, nearest_labels(values, self.centres))
-        return self._from_squares(squares, values).astype(values.dtype)
+        return np.sqrt(squares).astype(values.dtype)
 
-    def distances(self, values: Rows) -> Matrix:
-        values = self._comparable(values)
-        return self._from_squares(all_squares(values, self.centres.points), values)
 
-    def _comparable(self, values: Rows) -> Rows:
-        return canonical(normalized(values)) if self.spherical else values
-
-    def _from_squares(self, squares: Matrix, values: Rows) -> Matrix:
-        if not self.spherical:
-            return np.sqrt(squares, out=squares)
-        squares /= 2
-        squares[_is_zero(values)] = 1
-        return squares
+def _distances(euclidean: Callable[[Rows], Matrix], spherical: bool, values: Rows) -> Matrix:
+    """Euclidean distances, or 1 - cosine, which is 1 for a row of zeros."""
+    if not spherical:
+        return euclidean(values)
+    costs = euclidean(canonical(normalized(values))) ** 2 / 2
+    costs[_is_zero(values)] = 1
+    return costs
 
 
 def _is_zero(values: Rows) -> Vector:

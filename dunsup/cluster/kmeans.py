@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.centroids import CentroidModel
-from dunsup.cluster.lloyd import lloyd
+from dunsup.cluster.lloyd import lloyd, relative_tolerance
 from dunsup.cluster.seeding import Seeding
 from dunsup.engine import Dataset
 from dunsup.engine.loop import best_of
@@ -103,7 +104,7 @@ class KMeans(CentroidModel):
                     lambda: seeding.centres(data, moments, branch(seed, "start", index)),
                     spherical=self._spherical,
                     max_iter=self.max_iter,
-                    tolerance=self.tol * moments.variance.mean(),
+                    tolerance=partial(relative_tolerance, self.tol, moments),
                 )
                 inertia = rows.costs(clusters.centres).inertia if n_starts > 1 else 0.0
                 return _Run(inertia, clusters.centres, n_iter)

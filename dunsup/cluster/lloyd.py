@@ -11,9 +11,11 @@ from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.tallies import Tally
 from dunsup.engine import Outcome, iterate
 from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.moments import Moments
 
 # A mean that has lost all but this share of its weight has lost digits too, and is summed anew.
 _LEAST_SHARE_LEFT = 1e-5
+_LEAST_WITHIN = 1e-3
 _ROUNDING = 64 * np.finfo(np.float64).eps
 
 
@@ -43,7 +45,7 @@ def lloyd(
     *,
     spherical: bool,
     max_iter: int,
-    tolerance: float,
+    tolerance: Callable[[Clusters], float],
 ) -> Outcome[Clusters]:
     """Iterate until no row moves, or the centres' squared shifts add up to `tolerance` at most.
 
@@ -60,11 +62,24 @@ def lloyd(
         return _updated(rows, old, moved, weights, np.maximum(weights, old.peak_weights), spherical)
 
     def converged(old: Clusters, new: Clusters) -> bool:
-        return new.settled or np.square(new.centres - old.centres).sum() <= tolerance
+        shifts = (new.centres - old.centres).reshape(-1)
+        return new.settled or shifts @ shifts <= tolerance(new)
 
     return iterate(
         "k-means", Clusters, lambda: Clusters.at(start()), step, max_iter=max_iter, until=converged
     )
+
+
+def relative_tolerance(share: float, moments: Moments, clusters: Clusters) -> float:
+    """A share of the columns' mean variance, as in scikit-learn.
+
+    Where far rows make nearly all of that, it is a share of the variance within the clusters.
+    """
+    total = moments.squares.sum()
+    gaps = clusters.means - moments.mean
+    within = total * (1 - 1e-12) - clusters.weights @ np.einsum("ij,ij->i", gaps, gaps)
+    scale = total if within > _LEAST_WITHIN * total else max(within, 0)
+    return share * scale / moments.weight / len(moments.mean)
 
 
 def centres_of(means: Matrix, old_centres: Matrix, *, spherical: bool) -> Matrix:
@@ -78,11 +93,13 @@ def centres_of(means: Matrix, old_centres: Matrix, *, spherical: bool) -> Matrix
 def _updated(
     rows: Assignment, old: Clusters, moved: Tally, weights: Vector, peaks: Vector, spherical: bool
 ) -> Clusters:
-    means = old.means + moved.pull(old.means) / np.where(weights > 0, weights, np.inf)[:, None]
-    relocated = not weights.all() and _relocate(rows, old.centres, means, weights.copy())
+    means = moved.added_to(old.means, weights)
+    anew = not weights.all() and _relocate(rows, old.centres, means, weights.copy())
+    if not old.peak_weights.any():  # Sums about a start that was far off have lost digits.
+        anew |= (abs(means).max(axis=1) < _LEAST_SHARE_LEFT * abs(old.means).max(axis=1)).any()
     centres = centres_of(means, old.centres, spherical=spherical)
     return Clusters(
-        centres, means, weights, peaks, None if relocated else old.centres, moved.n_moved == 0
+        centres, means, weights, peaks, None if anew else old.centres, moved.n_moved == 0
     )
 
 

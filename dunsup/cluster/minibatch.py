@@ -33,7 +33,7 @@ class MiniBatchKMeans(CentroidModel):
     n_init : int or "auto"
         The number of seedings, of which the best is run. "auto" is 3 for "random" and else 1.
     init_size : int, optional
-        The rows of the sample that is seeded on. By default 64 for each cluster.
+        The rows of the sample that is seeded on. By default 3 batches, or 12 for each cluster.
     batch_size : int
         The rows of a batch.
     max_iter : int
@@ -54,7 +54,7 @@ class MiniBatchKMeans(CentroidModel):
     Attributes
     ----------
     cluster_centers_, cluster_sizes_, labels_, inertia_
-        As for `KMeans`. After `partial_fit` the last two are of the last batch.
+        As for `KMeans`. After `partial_fit` the sizes are of all batches, and the rest of the last.
     n_iter_, n_steps_ : int
         The times that all rows were drawn, rounded up, and the number of batches.
 
@@ -115,6 +115,7 @@ class MiniBatchKMeans(CentroidModel):
             rows = Assignment(data, len(before.centres))
             after = self._stepping(seed).on_all(rows, before)
             self._store(after, seed, rows, X)
+            self.cluster_sizes_ = after.weights
             self.n_rows_ = data.n_rows + (0 if first else self.n_rows_)
         return self
 
@@ -140,7 +141,8 @@ class MiniBatchKMeans(CentroidModel):
         return Stepping(self.batch_size, self.reassignment_ratio, self._spherical, seed)
 
     def _seeded(self, data: Dataset, moments: Moments, seed: int) -> np.ndarray:
-        seeding = Seeding(self.init, self.n_clusters, self._spherical, self.init_size)
+        size = self.init_size or 3 * max(self.batch_size, 4 * self.n_clusters)
+        seeding = Seeding(self.init, self.n_clusters, self._spherical, size)
         n_starts = self._n_starts(if_random=3)
         starts = [seeding.centres(data, moments, branch(seed, "start", i)) for i in range(n_starts)]
         rows = Assignment(data, self.n_clusters)
@@ -155,5 +157,7 @@ class MiniBatchKMeans(CentroidModel):
         self.cluster_centers_ = running.centres.astype(rows.data.dtype)
         self.cluster_sizes_ = self._weights_ = running.weights
         self._means_, self._seed_, self.n_steps_ = running.means, seed, running.n_steps
+        for name in "labels_", "inertia_":
+            vars(self).pop(name, None)
         if costs:
             self._describe(costs, X)

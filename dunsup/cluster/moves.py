@@ -16,7 +16,7 @@ from dunsup.cluster.tallies import tally
 from dunsup.engine import Block
 from dunsup.engine.inputs import as_dataset, weighted
 from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
-from dunsup.numerics.distances import all_squares, paired_squares
+from dunsup.numerics.distances import all_distances, paired_squares
 
 _MOST_ROUNDS = 30
 _MOST_FAILURES = 2
@@ -55,7 +55,7 @@ def refine(
             lambda: start,
             spherical=spherical,
             max_iter=_TRIAL_ITERATIONS,
-            tolerance=tolerance,
+            tolerance=lambda _: tolerance,
         )
         inertia, sizes, labels = rows.costs(outcome.state.centres, keep_labels=True)
         return _Fit(outcome.state.centres, inertia, sizes, np.concatenate(labels))
@@ -111,10 +111,7 @@ def _splits(sample: Block, fit: _Fit, random: np.random.Generator) -> tuple[np.n
     for _ in range(_SPLIT_ITERATIONS):
         to_first, to_second = (paired_squares(values, halves, 2 * labels + i) for i in (0, 1))
         joined = tally(sample, 2 * labels + (to_second < to_first), halves)
-        halves = (
-            halves
-            + joined.pull(halves) / np.where(joined.weights > 0, joined.weights, np.inf)[:, None]
-        )
+        halves = joined.added_to(halves, joined.weights)
     squares = np.square(halves[::2] - halves[1::2]).sum(axis=1)
     gains = _ward(joined.weights[::2], joined.weights[1::2], squares)
     return halves.reshape(n_clusters, 2, n_columns), gains
@@ -126,7 +123,7 @@ def _merges(centres: Matrix, sizes: Vector) -> tuple[Vector, Vector]:
     points = read_only(centres)
     for first in range(0, len(centres), 256):
         some = np.arange(first, min(first + 256, len(centres)))
-        costs = _ward(sizes[:, None], sizes[some], all_squares(points, centres[some]))
+        costs = _ward(sizes[:, None], sizes[some], all_distances(points, centres[some]) ** 2)
         costs[some, some - first] = np.inf
         partners[some], losses[some] = costs.argmin(axis=0), costs.min(axis=0)
     return partners, losses

@@ -21,6 +21,8 @@ from dunsup.sampling.draws import Sample, sample_by_weight
 
 # Starved centres are looked for once the batches have had this many rows for each centre.
 _ROWS_BETWEEN_REASSIGNMENTS = 10
+# A batch of all rows lowers the cost by ever less, which is no reason to go on.
+_LEAST_GAIN = 1e-4
 
 
 class Running(NamedTuple):
@@ -109,9 +111,7 @@ class Stepping(NamedTuple):
 
     def _advanced(self, state: Running, joined: Tally) -> Running:
         weights = state.weights + joined.weights
-        means = (
-            state.means + joined.pull(state.means) / np.where(weights > 0, weights, np.inf)[:, None]
-        )
+        means = joined.added_to(state.means, weights)
         centres = centres_of(means, state.centres, spherical=self.spherical)
         return state._replace(
             centres=centres, means=means, weights=weights, n_steps=state.n_steps + 1
@@ -149,7 +149,11 @@ class _Stopping(NamedTuple):
             cost = state.smoothed_cost + self.smoothing * (cost - state.smoothed_cost)
         if state.n_steps == 1:  # This was the cost of the seeding.
             return state._replace(smoothed_cost=cost, done=done)
-        n_stalled = 0 if cost < state.least_cost else state.n_stalled + 1
+        n_stalled = (
+            0
+            if cost < state.least_cost * (1 - _LEAST_GAIN * self.smoothing)
+            else state.n_stalled + 1
+        )
         still = (
             self.tolerance > 0 and np.square(state.centres - before.centres).sum() <= self.tolerance
         )

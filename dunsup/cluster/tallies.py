@@ -9,7 +9,7 @@ import scipy.sparse
 
 from dunsup.cluster.bounds import Relabelled
 from dunsup.engine import Block
-from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
+from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
 
 _ONES = read_only(np.empty(0))
@@ -23,11 +23,14 @@ class Tally(NamedTuple):
     """Of `x - mean` for dense rows, which keeps the digits. Of `x`, as CSR, for sparse rows."""
     n_moved: int
 
-    def pull(self, means: Matrix) -> Matrix:
-        """For each cluster, the weighted sum of `x - mean`."""
+    def added_to(self, means: Matrix, weights: Vector) -> Matrix:
+        """The new means, given the new weights. A cluster with no weight keeps its mean."""
+        shares = 1 / np.where(weights > 0, weights, np.inf)[:, None]
         if isinstance(self.sums, np.ndarray):
-            return self.sums
-        return dense(self.sums) - self.weights[:, None] * means
+            return means + self.sums * shares
+        moved, sums = means * (1 - self.weights[:, None] * shares), self.sums.tocoo()
+        moved[sums.coords] += sums.data * shares[sums.row, 0]
+        return moved
 
 
 def tally(block: Block, labels: Vector, means: Matrix, changes: Relabelled | None = None) -> Tally:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.decomposition.exact import by_covariance, by_tsqr
@@ -15,7 +14,7 @@ from dunsup.decomposition.residuals import Residuals
 from dunsup.decomposition.spectrum import Spectrum
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer, numbered
-from dunsup.estimator.base import Result
+from dunsup.estimator.base import NumberedOutputs, Result
 from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.projection import Projection, precision_for
@@ -27,7 +26,7 @@ Solver: TypeAlias = Literal["auto", "covariance_eigh", "tsqr", "randomized", "fu
 _SMALL_SIDE, _LARGE_SIDE = 256, 4096
 
 
-class Decomposition(ClassNamePrefixFeaturesOutMixin, Transformer):
+class Decomposition(NumberedOutputs, Transformer):
     """A model that maps rows onto orthonormal components."""
 
     n_oversamples: int
@@ -139,8 +138,7 @@ def check_count(n_components: int | None, data: Dataset) -> None:
 
 def _choose_solver(data: Dataset, wanted: Wanted) -> Solver:
     """The solver that should be quickest. It looks at the shape of the input and nothing else."""
-    # An estimate of the rows, which does not change when a pass has counted them.
-    n, d = len(data.layout.parts) * data.layout.block_rows, data.n_features
+    n, d = data.layout.nominal_rows, data.n_features
     side = min(n, d)
     exact: Solver = "tsqr" if 2 * n <= d else "covariance_eigh"
     if wanted.share < 1:
@@ -148,7 +146,7 @@ def _choose_solver(data: Dataset, wanted: Wanted) -> Solver:
     if d <= _SMALL_SIDE or 4 * wanted.number >= side or (d <= 1000 and n >= 10 * d):
         return exact
     # Rough counts of operations at the speed of a matrix product, for about ten passes.
-    width, entries = wanted.number + 25, data.layout.block_bytes * len(data.layout.parts) / 8
+    width, entries = wanted.number + 25, n * data.layout.row_bytes / 8
     sparse = data.schema.sparse
     iterating = (400 * entries if sparse else 40 * n * d) * width + 400 * d * width**2
     summing = 50 * entries**2 / max(n, 1) if sparse else n * d * d

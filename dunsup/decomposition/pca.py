@@ -18,7 +18,7 @@ from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, CountOrZero, NonNegative, Seed, Share
 from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Vector, float_type
-from dunsup.numerics.moments import degrees_of_freedom, require_weight
+from dunsup.numerics.moments import degrees_of_freedom, refuse_underflow, require_weight
 
 
 class PCA(Decomposition):
@@ -121,6 +121,7 @@ class PCA(Decomposition):
     def _fit(self, data: Dataset, X: Any) -> None:
         request = None if self.n_components == "mle" else self.n_components
         spectrum = self._solve(data, request, self.svd_solver, self.iterated_power, centre=True)
+        refuse_underflow(spectrum.spreads, spectrum.mean)
         freedom = degrees_of_freedom(spectrum.weight, spectrum.squared_weights)
         n_directions = min(spectrum.n_samples, data.n_features)
         if self.n_components == "mle":

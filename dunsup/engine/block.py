@@ -76,7 +76,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     weights = ids = text = None
-    if blocks[0].weights is not None:
+    if any(block.weights is not None for block in blocks):
         weights = np.concatenate([block.weights_or_ones() for block in blocks])
     if blocks[0].ids is not None:
         import pyarrow

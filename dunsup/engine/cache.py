@@ -64,7 +64,7 @@ class Cache(Derived):
             except BlockLost:  # A lost worker's slot could not be made again from the cache below.
                 self.release()
                 raise
-        lengths, kept = zip(*found, strict=True)
+        lengths, sizes, kept = zip(*found, strict=True)
         self.record(lengths)
         plan = self.inner.plan(use_cache=True)
         parts = [
@@ -73,7 +73,10 @@ class Cache(Derived):
         ]
         if not all(kept):
             return plan._replace(parts=parts)
-        return plan._replace(parts=parts, graph={}, task_bytes=plan.block_bytes, reads=False)
+        nbytes = max(sizes)
+        return plan._replace(
+            parts=parts, graph={}, block_bytes=nbytes, task_bytes=nbytes, reads=False
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (self.inner,)
@@ -85,5 +88,5 @@ def _keep(limit: int | None, borrowed: bool, load: Callable[[], Block], _: Slot 
     return Slot(block, block.n_rows, process_limit(limit), uncharged)
 
 
-def _describe(_: Any, slot: Any) -> tuple[int, bool]:
-    return slot.n_rows, slot.kept
+def _describe(_: Any, slot: Any) -> tuple[int, int, bool]:
+    return slot.n_rows, slot.nbytes, slot.kept

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import locket
 import numpy as np
 import xxhash
 
@@ -32,7 +34,7 @@ class Checkpoint:
         self._folder, self._saved_at = folder.absolute(), time.monotonic()
         self.seed = seed
         self.loops: dict[str, dict[str, Any]] = {}
-        if stored := self._stored():
+        if stored := self.stored():
             from dunsup.storage.records import read_record
 
             record = read_record(stored[-1], kind="checkpoint", version=FORMAT_VERSION)
@@ -52,9 +54,8 @@ class Checkpoint:
         """Store a new checkpoint whole, and only then remove the older ones."""
         from dunsup.storage.records import write_record
 
-        older = self._stored()
+        older = self.stored()
         number = int(older[-1].stem) + 1 if older else 0
-        self._folder.mkdir(parents=True, exist_ok=True)
         held: list[Held] = []
 
         def set_apart(value: Any) -> Any:
@@ -82,7 +83,8 @@ class Checkpoint:
             shutil.rmtree(finished, ignore_errors=True)
             shutil.rmtree(self._folder.rename(finished), ignore_errors=True)
 
-    def _stored(self) -> list[Path]:
+    def stored(self) -> list[Path]:
+        """The whole checkpoints in the folder, the newest last."""
         return sorted(self._folder.glob("[0-9]*.zarr"))
 
 
@@ -98,13 +100,34 @@ def checkpointed(name: str, parameters: dict[str, Any], data: Dataset, seed: int
         yield seed
         return
     identity = _digest([sorted(parameters.items()), data.sum(_fingerprint)])
-    checkpoint = Checkpoint(directory / f"{name}-{identity}", seed)
-    token = _current.set(checkpoint)
+    with _own_folder(directory, f"{name}-{identity}") as folder:
+        checkpoint = Checkpoint(folder, seed)
+        token = _current.set(checkpoint)
+        try:
+            yield checkpoint.seed
+        except BaseException:
+            if not checkpoint.stored():
+                checkpoint.remove()
+            raise
+        finally:
+            _current.reset(token)
+        checkpoint.remove()
+
+
+@contextmanager
+def _own_folder(directory: Path, name: str) -> Iterator[Path]:
+    """The folder of this name or, while the same fit is running elsewhere, one beside it."""
+    for number in itertools.count():
+        folder = directory / f"{name}-{number}"
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = locket.lock_file(str(folder / "lock"), timeout=0)
+        with suppress(locket.LockError, FileNotFoundError):
+            lock.acquire()
+            break
     try:
-        yield checkpoint.seed
+        yield folder
     finally:
-        _current.reset(token)
-    checkpoint.remove()
+        lock.release()
 
 
 def current_checkpoint() -> Checkpoint | None:

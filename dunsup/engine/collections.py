@@ -26,6 +26,7 @@ from dunsup.numerics.arrays import Rows, canonical, dense, stack
 
 # A sparse chunk's size is unknown until it is computed. This many entries a row are assumed.
 _SPARSE_ENTRIES = 100
+_PARTITION_BYTES = 2**22
 
 
 def is_collection(X: Any) -> bool:
@@ -56,17 +57,20 @@ def from_collection(X: Any, *, like: Dataset | None = None, keep_chunks: bool = 
         row_bytes = min(schema.n_columns, _SPARSE_ENTRIES) * (schema.dtype.itemsize + 4)
 
     if is_frame(X) or math.isnan(X.shape[0]):
-        if like is not None and len(like.layout.parts) != len(rows_of_keys):
-            raise ValueError(
-                "Sample weights of unknown length must be partitioned as the rows are. "
-                "Compute their chunk sizes first."
-            )
         parts = [
             _part(schema, [(keys, slice(None))], partial(_partition_row, index))
             for index, keys in enumerate(rows_of_keys)
         ]
-        return _dataset(schema, parts, graph, None, row_bytes)
-    blocks = _cut(X.chunks[0], row_bytes, like, keep_chunks)
+        as_partitioned = _dataset(schema, parts, graph, None, row_bytes)
+        other = None if like is None else like.layout
+        if other is None or (
+            other.graph and other.lengths is None and len(other.parts) == len(parts)
+        ):
+            return as_partitioned
+        chunks = as_partitioned.lengths()
+    else:
+        chunks = X.chunks[0]
+    blocks = _cut(chunks, row_bytes, like, keep_chunks)
     lengths = list(map(cutting.length_of, blocks))
     parts = [
         _part(schema, [(rows_of_keys[c], slice(a, b)) for c, a, b in pieces], RowNumbers(start))
@@ -121,7 +125,8 @@ def _dataset(
 ) -> Dataset:
     n_rows = max(lengths or [1])  # Unknown lengths count as one row until a pass has found them.
     plan = Plan(parts, graph, lengths, n_rows, n_rows * row_bytes, 2 * n_rows * row_bytes)
-    return Dataset(Origin(plan), schema)
+    guess = len(parts) * max(1, _PARTITION_BYTES // max(1, row_bytes)) if lengths is None else None
+    return Dataset(Origin(plan._replace(guessed_rows=guess)), schema)
 
 
 def _partition_row(partition: int, row: int) -> str:
@@ -191,8 +196,7 @@ def _tile(chunk: Any, rows: slice, schema: Schema) -> Rows:
 
 
 def _values(load: Callable[[], Block], _: Any) -> Rows:
-    values = load().values
-    return values.copy() if scipy.sparse.issparse(values) else values
+    return load().values.copy()  # A block's arrays are read-only.
 
 
 def _map_partition(

@@ -18,7 +18,7 @@ from dunsup.engine.block import Block, Schema
 from dunsup.engine.cache import Cache
 from dunsup.engine.schedulers import Threads, current_scheduler
 from dunsup.engine.slot import BlockLost, Slot
-from dunsup.engine.sources import Joined, Mapped, Origin, Part, Plan, Source
+from dunsup.engine.sources import Joined, Mapped, Origin, Part, Plan, Source, Weighted
 from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
 
 Result = TypeVar("Result")
@@ -254,14 +254,18 @@ class Dataset:
         if isinstance(self.source, Cache):
             yield self.floats()
             return
-        # float16 is widened in each pass, to keep twice as many rows in memory.
-        stored = self._cast(self.dtype if self.dtype == np.float16 else float_type(self.dtype))
-        source = stored.source
-        if (schema := stored.schema._replace(ids=None)) != stored.schema:
-            source = _mapped(source, _values, stored.schema, schema, 0)
-        cache = Cache(source)
+        if isinstance(self.source, Weighted) and isinstance(self.source.inner, Cache):
+            cache = Cache(self.source.weights)
+            rows = Dataset(Weighted(self.source.inner, cache), self.schema)
+        else:
+            # float16 is widened in each pass, to keep twice as many rows in memory.
+            stored = self._cast(self.dtype if self.dtype == np.float16 else float_type(self.dtype))
+            source = stored.source
+            if (schema := stored.schema._replace(ids=None)) != stored.schema:
+                source = _mapped(source, _values, stored.schema, schema, 0)
+            rows = Dataset(cache := Cache(source), schema)
         try:
-            yield Dataset(cache, schema).floats()
+            yield rows.floats()
         finally:
             cache.release()
 

@@ -23,9 +23,7 @@ from dunsup.engine.sources import Plan
 Work: TypeAlias = Callable[[Callable[[], Block], Slot | None], Any]
 """What a task does, given a function that loads its block, and the block's slot if it has one."""
 
-# A merge task holds all its inputs at once, so large statistics are merged two at a time.
-_LARGE_STATISTIC = 2**20
-_WIDE_FAN_IN = 32
+_MOST_LEVELS_IN_TASK = 5
 
 
 def run_each(plan: Plan, work: Work, blocks: range | None = None) -> Sequence[Any]:
@@ -44,10 +42,13 @@ def run_merged(
     plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
 ) -> Any:
     """The merged results of `work`, passed through `finish` in the last task."""
-    fan_in = 2 if statistic_bytes > _LARGE_STATISTIC else _WIDE_FAN_IN
-    plan = plan._replace(task_bytes=plan.task_bytes + 2 * statistic_bytes)
-    waiting = statistic_bytes * (len(plan.parts) - 1).bit_length()
-    with _job(plan, work, name, extra_bytes=waiting) as job:
+    # A merge task holds all its inputs at once, so large statistics are merged few at a time.
+    room = current_scheduler().memory_limit() // 64 // max(1, statistic_bytes)
+    levels_in_task = min(max(1, room.bit_length() - 1), _MOST_LEVELS_IN_TASK)
+    fan_in, n_levels = 2**levels_in_task, (len(plan.parts) - 1).bit_length()
+    waiting = min(len(plan.parts) - 1, (fan_in - 1) * -(-n_levels // levels_in_task))
+    plan = plan._replace(task_bytes=plan.task_bytes + (2 + waiting) * statistic_bytes)
+    with _job(plan, work, name) as job:
         merges, last = merge_tasks(unique("merge"), job.keys, fan_in)
         if finish:
             merged, last = last, unique("finish")
@@ -69,11 +70,9 @@ def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph
 
 
 @contextmanager
-def _job(
-    plan: Plan, work: Work, name: str = "block", blocks: range | None = None, extra_bytes: int = 0
-) -> Iterator[Job]:
-    advice = "Use smaller chunks and a smaller dunsup.block-size"
-    require_memory(plan.task_bytes + extra_bytes, "Working on one block", advice)
+def _job(plan: Plan, work: Work, name: str = "block", blocks: range | None = None) -> Iterator[Job]:
+    advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
+    require_memory(plan.task_bytes, "Working on one block", advice)
     everything = range(len(plan.parts))
     graph, keys = block_tasks(plan, work, unique(name), blocks or everything)
     shown = plan.reads and not blocks and len(keys) > 1

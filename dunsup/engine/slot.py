@@ -29,7 +29,7 @@ class Slot:
     """
 
     def __init__(self, block: Block | None, n_rows: int, limit: int, borrowed: int = 0) -> None:
-        self.n_rows, self._limit = n_rows, limit
+        self.n_rows, self.nbytes, self._limit = n_rows, size_of(block), limit
         self._block: Kept | None = Kept(
             block, Worth.BLOCK, limit, droppable=True, borrowed=borrowed
         )

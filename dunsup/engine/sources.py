@@ -41,11 +41,18 @@ class Plan(NamedTuple):
     """Whether the blocks have to be read or made, and are not at hand."""
     borrowed: bool = False
     """Whether the values are views of an array of the caller's."""
+    guessed_rows: int | None = None
+    """All rows, as guessed for an input that does not say. No pass changes this."""
 
     @property
     def row_bytes(self) -> float:
         """The size of a row."""
         return max(1, self.block_bytes / max(1, self.block_rows))
+
+    @property
+    def nominal_rows(self) -> int:
+        """About the number of rows, for choices that must be the same before and after a pass."""
+        return self.guessed_rows or sum(self.lengths or [len(self.parts) * self.block_rows])
 
     def measured(self, lengths: Sequence[int]) -> Plan:
         """The plan with its lengths, and with larger sizes if the estimate of those was low."""
@@ -53,7 +60,11 @@ class Plan(NamedTuple):
         sizes = self.block_rows, self.block_bytes, self.task_bytes
         rows, nbytes, task_bytes = (round(size * growth) for size in sizes)
         return self._replace(
-            lengths=lengths, block_rows=rows, block_bytes=nbytes, task_bytes=task_bytes
+            guessed_rows=self.nominal_rows,
+            lengths=lengths,
+            block_rows=rows,
+            block_bytes=nbytes,
+            task_bytes=task_bytes,
         )
 
     def loaders(self) -> list[Callable[..., Block]]:
@@ -211,8 +222,12 @@ class Weighted(Derived):
 
     weights: Source
 
+    def recover(self) -> None:
+        self.inner.recover()
+        self.weights.recover()
+
     def plan(self, *, use_cache: bool) -> Plan:
-        plan, weights = self.inner.plan(use_cache=use_cache), self.weights.plan(use_cache=False)
+        plan, weights = self.inner.plan(use_cache=use_cache), self.weights.plan(use_cache=use_cache)
         parts = [
             part._replace(
                 load=partial(_weigh, part.load, weight.load, len(part.needs)),

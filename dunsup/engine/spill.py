@@ -5,10 +5,12 @@ the process ends.
 """
 
 import mmap
+import os
 import pickle
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ import dask.config
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.numerics.arrays import size_of
 
-# Blocks share a file, to stay under the limit on open files. It is freed with its last block.
+# Blocks share a file, to stay under the limit on open files.
 _FILE_BYTES = 2**32
 _CACHE_LINE = 64
 
@@ -35,6 +37,16 @@ class _SpillFile:
         while buffer:
             buffer = buffer[self.stream.write(buffer) :]
         return start
+
+    def free(self, start: int, length: int) -> None:
+        """Give a range's space back before the file is closed, where the system can."""
+        with suppress(OSError, AttributeError, ValueError):
+            mmap.mmap(self.stream.fileno(), length, offset=start).madvise(mmap.MADV_REMOVE)
+
+
+class _Mapping(mmap.mmap):
+    owner: Any
+    """Keeps the range from being freed while an array still lies in it."""
 
 
 # Each thread appends to a file of its own, since writers of one file would take turns.
@@ -62,12 +74,18 @@ class Spilled:
         for buffer in map(pickle.PickleBuffer.raw, buffers):
             start = self._file.append(buffer, _CACHE_LINE) - self._start if buffer else 0
             self._spans.append(slice(start, start + len(buffer)))
+        self._length = self._file.stream.tell() - self._start
+        self._process = os.getpid()
+
+    def __del__(self) -> None:
+        if getattr(self, "_process", None) == os.getpid():  # A forked child shares the file.
+            self._file.free(self._start, self._length)
 
     def open(self) -> Any:
         """The value, mapped and not copied. It is resident only for as long as it is in use."""
-        length = max([1, *(span.stop for span in self._spans)])
         descriptor = self._file.stream.fileno()
-        mapped = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=self._start)
+        mapped = _Mapping(descriptor, self._length, access=mmap.ACCESS_READ, offset=self._start)
+        mapped.owner = self
         view = memoryview(mapped)
         return pickle.loads(self._outline, buffers=[view[span] for span in self._spans])
 

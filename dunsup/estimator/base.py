@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dunsup.engine import Dataset, Schema, collections
@@ -15,7 +20,7 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.checkpoint import checkpointed
 from dunsup.engine.inputs import is_lazy, weighted
 from dunsup.estimator.parameters import check_parameters, draw_seed
-from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, table_of
+from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, same_columns, table_of
 from dunsup.numerics.arrays import float_type
 
 Result: TypeAlias = Callable[[Schema], RowFunction]
@@ -132,7 +137,7 @@ class Estimator(BaseEstimator):
             data = table_of(X, for_results=for_results, estimator=self)
             # Names count only where both sides have them. The steps of a pipeline that was fitted
             # on files have names, and hand each other bare arrays when the input is in memory.
-            if reset or (data.schema.names and hasattr(self, "feature_names_in_")):
+            if reset or self._has_other_names(data.schema.names):
                 validate_data(self, collections.outline(X), reset=reset, skip_check_array=True)
             return self._of_known_width(data)
         data = table_of(X, for_results=for_results)
@@ -141,9 +146,14 @@ class Estimator(BaseEstimator):
             self.n_features_in_ = data.n_features
             if names:
                 self.feature_names_in_ = np.array(names, dtype=object)
-        elif names and (known := tuple(getattr(self, "feature_names_in_", names))) != names:
-            return data.select(known)
+        elif self._has_other_names(names):
+            return data.select(tuple(self.feature_names_in_))
         return self._of_known_width(data)
+
+    def _has_other_names(self, names: Sequence[str] | None) -> bool:
+        if names is None or not hasattr(self, "feature_names_in_"):
+            return False
+        return not same_columns(tuple(names), tuple(self.feature_names_in_))
 
     def _of_known_width(self, data: Dataset) -> Dataset:
         if data.n_features != (expected := getattr(self, "n_features_in_", data.n_features)):
@@ -154,7 +164,8 @@ class Estimator(BaseEstimator):
         return data
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if not is_lazy(value)}
+        state = super().__getstate__().items()
+        return {name: value for name, value in state if not (name.endswith("_") and is_lazy(value))}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -202,6 +213,16 @@ class Transformer(_LazyStaysLazy, _WithSetOutput):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class NumberedOutputs(ClassNamePrefixFeaturesOutMixin):
+    """Names a transformer's columns as scikit-learn does. A subclass has `_n_features_out`."""
+
+    def get_feature_names_out(self: Any, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`, such as `pca0`."""
+        if self._has_other_names(input_features) or not hasattr(self, "feature_names_in_"):
+            return super().get_feature_names_out(input_features)
+        return super().get_feature_names_out()
 
 
 class Clusterer(ClusterMixin, Estimator):

@@ -46,6 +46,19 @@ def numbered(prefix: str, count: int, dtype: Any) -> Schema:
     return Schema((count,), np.dtype(dtype), tuple(f"{prefix}_{index}" for index in range(count)))
 
 
+def same_columns(names: tuple[str, ...], others: tuple[str, ...]) -> bool:
+    """Whether the names are equal, or are one result's lazy names and its scikit-learn names."""
+    if names == others or len(names) != len(others):
+        return names == others
+    prefixes = [str(given[0]).removesuffix("0") for given in (names, others)]
+    are_numbered = all(
+        name == f"{prefix}{index}"
+        for prefix, given in zip(prefixes, (names, others), strict=True)
+        for index, name in enumerate(given)
+    )
+    return are_numbered and sum(prefix in ("component_", "distance_") for prefix in prefixes) == 1
+
+
 def single(name: str, dtype: Any) -> Schema:
     """The schema of one value for each row."""
     return Schema((), np.dtype(dtype), (name,))

@@ -47,8 +47,10 @@ def public_estimators() -> dict[str, type[Estimator]]:
 
 
 def steps_of(model: Any) -> list[tuple[str, Any]]:
-    """The named steps of a pipeline, or a lone estimator as one step."""
-    return list(model.steps) if isinstance(model, Pipeline) else [("", model)]
+    """The named steps of a pipeline that do something, or a lone estimator as one step."""
+    if not isinstance(model, Pipeline):
+        return [("", model)]
+    return [(name, step) for name, step in model.steps if step not in (None, "passthrough")]
 
 
 def write_model(file: ModelFile, path: Path) -> None:

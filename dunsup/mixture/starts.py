@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
-from dunsup.cluster.lloyd import lloyd
+from dunsup.cluster.lloyd import lloyd, relative_tolerance
 from dunsup.cluster.seeding import Seeding
 from dunsup.engine import Dataset
 from dunsup.mixture.covariances import Form, checked_array, factors_of, inverses
@@ -120,7 +120,7 @@ class Starts:
             lambda: seeding.centres(self.data, self.moments, branch(self.seed, "start", index)),
             spherical=False,
             max_iter=self.lloyd_iterations if thorough else 0,
-            tolerance=_LLOYD_TOLERANCE * self.moments.variance.mean(),
+            tolerance=partial(relative_tolerance, _LLOYD_TOLERANCE, self.moments),
         ).state.centres
         return nearest_statistics(self.data, centres, self.form)
 

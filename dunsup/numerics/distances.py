@@ -1,15 +1,31 @@
-"""Squared Euclidean distances from rows to a few points, which keep their digits far from zero."""
+"""Euclidean distances from rows to a few points, which keep their digits far from zero."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dunsup.numerics.arrays import Matrix, Rows, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
-from dunsup.numerics.simd import fma, lane_count, load, load_float64, splat, store, total
+from dunsup.numerics.simd import (
+    fma,
+    lane_count,
+    load,
+    load_float64,
+    splat,
+    sqrt,
+    store,
+    total,
+    where_less,
+)
 from dunsup.numerics.tiles import fill_tile, new_tile
 
 POINTS_AT_ONCE = 4
+# |x|² + |c|² - 2 x·c is used if it is at least this share of |x|².
+_MOST_CANCELLED = 1e-3
 
 
 def paired_squares(values: Rows, points: Matrix, labels: Vector) -> Vector:
@@ -21,17 +37,29 @@ def paired_squares(values: Rows, points: Matrix, labels: Vector) -> Vector:
     return _sparse_paired(values.data, values.indices, values.indptr, points, norms, labels)
 
 
-def all_squares(values: Rows, points: Matrix) -> Matrix:
-    """The squared distance of each row to each point: shape (rows, points), in the rows' type."""
-    squares = np.empty((values.shape[0], len(points)), values.dtype)
-    if isinstance(values, np.ndarray):
-        _dense_all(values, read_only(np.asarray(points, values.dtype)), squares)
-    else:
-        points = read_only(np.asarray(points, np.float64))
-        _sparse_all(
-            values.data, values.indices, values.indptr, points, split_norms(points), squares
-        )
-    return squares
+def all_distances(values: Rows, points: Matrix) -> Matrix:
+    """The distance of each row to each point: shape (rows, points), in the rows' type."""
+    return distances_to(points, values.dtype, sparse=not isinstance(values, np.ndarray))(values)
+
+
+def distances_to(points: Matrix, dtype: Any, *, sparse: bool) -> Callable[[Rows], Matrix]:
+    """`all_distances` as a function of the rows, with the points laid out once."""
+    points = read_only(np.asarray(points, np.float64))
+    if sparse:
+        return partial(_from_sparse, points, read_only(points.T), split_norms(points))
+    return partial(_from_dense, points, read_only(points.astype(dtype, copy=False)))
+
+
+def _from_dense(points: Matrix, rounded: Matrix, values: Matrix) -> Matrix:
+    distances = np.empty((len(values), len(points)), values.dtype)
+    _dense_all(values, rounded, points, distances)
+    return distances
+
+
+def _from_sparse(points: Matrix, transposed: Matrix, norms: Matrix, values: Any) -> Matrix:
+    distances = np.empty((values.shape[0], len(points)), values.dtype)
+    _sparse_all(values.data, values.indices, values.indptr, points, transposed, norms, distances)
+    return distances
 
 
 @inlined
@@ -105,12 +133,13 @@ def _sparse_paired(
 
 
 @kernel
-def _dense_all(values: Matrix, points: Matrix, squares: Matrix) -> None:
+def _dense_all(values: Matrix, points: Matrix, exact: Matrix, distances: Matrix) -> None:
     (n_rows, n_columns), lanes, last = values.shape, lane_count(values), len(points) - 1
     tile, found = new_tile(values, n_columns), new_tile(values, last + POINTS_AT_ONCE)
     rows = np.arange(n_rows).astype(np.int32)
     for first in range(0, n_rows, lanes):
         fill_tile(tile, values, rows, first)
+        least, most = splat(values, np.inf), splat(values, 0)
         for a in range(0, len(points), POINTS_AT_ONCE):
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             to_a = to_b = to_c = to_d = splat(values, 0)
@@ -121,19 +150,47 @@ def _dense_all(values: Matrix, points: Matrix, squares: Matrix) -> None:
                 to_a, to_b = fma(from_a, from_a, to_a), fma(from_b, from_b, to_b)
                 to_c, to_d = fma(from_c, from_c, to_c), fma(from_d, from_d, to_d)
             for point, square in enumerate((to_a, to_b, to_c, to_d)):
-                store(found, (a + point) * lanes, square)
-        for lane in range(min(lanes, n_rows - first)):
+                store(found, (a + point) * lanes, sqrt(square))
+                least = where_less(square, least, square, least)
+                most = where_less(most, square, square, most)
+        n_lanes = min(lanes, n_rows - first)
+        for lane in range(n_lanes):
             for point in range(len(points)):
-                squares[np.uint64(first + lane), point] = found[point, lane]
+                distances[np.uint64(first + lane), point] = found[point, lane]
+        # Squares may have left the range of the rows' type although the distances have not.
+        limits, zero, one = np.finfo(values.dtype), splat(values, 0), splat(values, 1)
+        too_small = where_less(least, splat(values, limits.tiny / limits.eps), one, zero)
+        store(found, 0, where_less(most, splat(values, np.inf), too_small, one))
+        for lane in range(n_lanes):
+            for point in range(len(points) if found[0, lane] else 0):
+                distances[first + lane, point] = np.sqrt(
+                    dense_square(values, first + lane, exact, point)
+                )
 
 
 @kernel
 def _sparse_all(
-    data: Vector, indices: Vector, indptr: Vector, points: Matrix, norms: Matrix, squares: Matrix
+    data: Vector,
+    indices: Vector,
+    indptr: Vector,
+    points: Matrix,
+    transposed: Matrix,
+    norms: Matrix,
+    distances: Matrix,
 ) -> None:
-    for point in range(len(points)):
-        for row in range(len(squares)):
-            entries = slice(indptr[row], indptr[row + 1])
-            squares[row, point] = sparse_square(
-                data[entries], indices[entries], points[point], norms[point]
-            )
+    products = np.empty(len(points))
+    for row in range(len(distances)):
+        first, last, norm = indptr[row], indptr[row + 1], 0.0
+        products[:] = 0
+        for entry in range(np.uint64(first), np.uint64(last)):
+            x, column = np.float64(data[entry]), np.uint64(indices[entry])
+            norm += x * x
+            for point in range(len(points)):
+                products[point] += x * transposed[column, point]
+        for point in range(len(points)):
+            square = norm + norms[point, 0] - 2 * products[point]
+            if square < _MOST_CANCELLED * norm:
+                square = sparse_square(
+                    data[first:last], indices[first:last], points[point], norms[point]
+                )
+            distances[row, point] = np.sqrt(square)

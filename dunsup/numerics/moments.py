@@ -61,6 +61,12 @@ def refuse_overflow(squares: Vector, values: Rows) -> None:
         raise ValueError("The values are too large: their squares overflow. Rescale them.")
 
 
+def refuse_underflow(squares: Vector, mean: Vector) -> None:
+    """Raise if all rows, with these sums of squares and this mean, are too small to be squared."""
+    if squares.max() < 1e-290 and 0 < abs(mean).max() < 1e-145:
+        raise ValueError("The values are too small: their squares underflow. Rescale them.")
+
+
 def require_weight(weight: float) -> None:
     """Raise if the rows have no weight at all."""
     if not weight > 0:

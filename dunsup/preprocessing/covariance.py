@@ -5,7 +5,7 @@ from typing import Any
 
 from dunsup.engine import Block, Dataset, require_memory
 from dunsup.numerics.factor import Factor, factor_of, factor_scratch
-from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.moments import Moments, moments_of, refuse_underflow, require_weight
 from dunsup.numerics.scatter import Scatter, Wanted, scatter_bytes, scatter_of, scatter_scratch
 
 # A decomposition holds about this many matrices of the size of its input, LAPACK's work included.
@@ -14,7 +14,9 @@ _EIGH_COPIES, _SVD_COPIES = 5, 8
 
 def column_moments(data: Dataset) -> tuple[Moments, float]:
     """The weight, mean and spread of each column, and the sum of the squared weights. One pass."""
-    return _summed(data, moments_of, statistic_bytes=16 * data.n_features)
+    moments, squared_weights = _summed(data, moments_of, statistic_bytes=16 * data.n_features)
+    refuse_underflow(moments.squares, moments.mean)
+    return moments, squared_weights
 
 
 def column_scatter(data: Dataset, wanted: Wanted, advice: str) -> tuple[Scatter, float]:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from dunsup.engine import Block
-from dunsup.numerics.arrays import Matrix, Vector, dense
+from dunsup.numerics.arrays import Matrix, Vector, dense, take_rows
 from dunsup.numerics.compiling import kernel
-from dunsup.numerics.distances import all_squares
+from dunsup.numerics.distances import all_distances
 from dunsup.sampling.draws import pick
 
 
@@ -23,7 +23,7 @@ def spread_rows(sample: Block, count: int, random: np.random.Generator) -> tuple
     chosen: list[int] = []
     for _ in range(count):
         candidates = pick(masses, n_candidates if chosen else 1, random)
-        to_candidates = all_squares(values, dense(values[candidates]))
+        to_candidates = all_distances(values, dense(take_rows(values, candidates)))
         chosen.append(candidates[_take_best(to_candidates, weights, squares, masses)])
     return dense(values[chosen]).astype(np.float64), float(masses.sum())
 
@@ -34,9 +34,11 @@ def _take_best(to_candidates: Matrix, weights: Vector, squares: Vector, masses: 
     sums = np.zeros(to_candidates.shape[1])
     for row in range(len(squares)):
         for candidate in range(len(sums)):
-            sums[candidate] += weights[row] * min(squares[row], to_candidates[row, candidate])
+            sums[candidate] += weights[row] * min(
+                squares[row], np.float64(to_candidates[row, candidate]) ** 2
+            )
     best = np.argmin(sums)
     for row in range(len(squares)):
-        squares[row] = min(squares[row], to_candidates[row, best])
+        squares[row] = min(squares[row], np.float64(to_candidates[row, best]) ** 2)
         masses[row] = weights[row] * squares[row]
     return int(best)

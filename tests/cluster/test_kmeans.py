@@ -204,3 +204,40 @@ def test_mini_batches_come_close_to_the_full_fit_and_stop_early():
     assert estimated.inertia_ == pytest.approx(model.inertia_, rel=0.05)
     assert du.MiniBatchKMeans(12, tol=0.1, random_state=0).fit(X).n_steps_ < model.n_steps_
     assert du.MiniBatchKMeans(12, max_iter=2, max_no_improvement=None).fit(X).n_steps_ == 195
+
+
+def test_one_far_row_does_not_end_the_iterations_early():
+    X = np.random.default_rng(0).standard_normal((5000, 4))
+    expected = du.KMeans(10, init=X[:10]).fit(X)
+    X = np.r_[[[1e12, 0, 0, 0]], X]
+    assert du.KMeans(11, init=X[:11]).fit(X).inertia_ == pytest.approx(expected.inertia_, rel=1e-3)
+
+
+def test_a_start_that_is_far_off_costs_no_digits():
+    X = blobs(100, 2)
+    model = du.KMeans(1, init=[[1e17, 0]]).fit(X)
+    np.testing.assert_allclose(model.cluster_centers_[0], X.mean(axis=0))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e20])
+def test_seeding_and_distances_hold_where_float32_squares_do_not(scale):
+    X = blobs(3000, 4, 30, spread=20).astype(np.float32)
+    model = du.KMeans(30, random_state=0).fit(X * np.float32(scale))
+    assert model.inertia_ / scale**2 < 1.01 * du.KMeans(30, random_state=0).fit(X).inertia_
+    distances = model.transform(X * np.float32(scale))
+    np.testing.assert_allclose(
+        distances, cdist(X, model.cluster_centers_ / scale) * scale, rtol=1e-3
+    )
+
+
+def test_centres_that_are_set_by_hand_must_have_the_rows_width():
+    model = du.KMeans(2)
+    model.cluster_centers_ = np.eye(2)
+    assert model.predict([[0, 3], [3, 0]]).tolist() == [1, 0]
+    with pytest.raises(ValueError, match="the rows have 5 columns"):
+        model.predict(blobs())
+
+
+def test_sizes_add_up_over_the_batches_of_a_stream():
+    model = du.MiniBatchKMeans(3, random_state=0).partial_fit(blobs(300)).partial_fit(blobs(10))
+    assert (model.cluster_sizes_.sum(), model.n_rows_, len(model.labels_)) == (310, 310, 10)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -17,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import dunsup as du
 from dunsup.engine import Block, Hints, Schema, settings, spill
+from dunsup.engine.inputs import weighted
 from dunsup.engine.ledger import LEDGER
 from dunsup.numerics.arrays import canonical
 from tests.rows import after_iterations, assert_same_bits, blobs, in_blocks, interrupt, reads
@@ -177,3 +179,36 @@ def test_a_hint_comes_only_from_the_last_pass_of_its_chain(where, on_cluster):
         assert [data.sum(count_passes, hints=mine) for _ in range(3)] == [[0] * 3, [1] * 3, [2] * 3]
         assert data.sum(count_passes, hints=another) == [0] * 3
         assert data.sum(count_passes, hints=mine) == [0] * 3
+
+
+@linux
+def test_a_fit_on_a_spilled_cache_gives_its_own_spill_back(tmp_path):
+    def on_disk():
+        return sum(Path(link).stat().st_blocks for link in open_files(tmp_path))
+
+    with dask.config.set({"temporary-directory": str(tmp_path), "dunsup.memory-limit": TIGHT}):
+        data = in_blocks(X, 40).cache()
+        scaled, before = du.StandardScaler().fit_transform(data), on_disk()
+        for _ in range(3):
+            k_means().fit(scaled)
+        assert 0 < on_disk() < 1.5 * before
+        np.testing.assert_array_equal(data.compute(), X)
+
+
+def test_weights_do_not_make_a_second_cache_of_the_rows():
+    data = in_blocks(X, 4).cache()
+    data.compute()
+    gc.collect()
+    used = LEDGER.used
+    with weighted(data, np.arange(len(X))).cached_floats() as rows:
+        assert rows.sum(lambda block: block.weights.sum()) == sum(range(len(X)))
+        assert LEDGER.used - used <= 8 * len(X)
+
+
+def test_waiting_statistics_stay_under_the_limit():
+    with settings.override(memory_limit="12MB"):
+        tracemalloc.start()
+        in_blocks(X, 64).sum(lambda block: np.ones(100_000), statistic_bytes=800_000)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 12e6

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,11 @@ def test_nothing_is_written_before_the_interval_has_passed(tmp_path):
     with settings.override(checkpoint_interval="1h"):
         interrupted(k_means(), X)
     assert not list(tmp_path.rglob("*.zarr"))
+
+
+def test_the_same_fit_may_run_twice_at_once(tmp_path):
+    expected = k_means().fit(X)
+    with ThreadPoolExecutor(2) as callers:
+        for model in callers.map(lambda _: k_means().fit(X), range(2)):
+            assert_same_bits(model, expected)
+    assert not list(tmp_path.iterdir())

@@ -32,7 +32,7 @@ def test_the_tree_depends_only_on_the_number_of_blocks():
         return data.sum(lambda block: Shape(block.start), **options)
 
     assert tree(6) == "(((0 1) (2 3)) (4 5))"
-    assert tree(75) == tree(75, statistic_bytes=2**21)
+    assert tree(75) == tree(75, statistic_bytes=2**26)
 
 
 def test_blocks_start_in_their_order():

@@ -1,8 +1,11 @@
+import pickle
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import dunsup as du
 from tests.rows import blobs
@@ -57,3 +60,37 @@ def test_a_data_sets_columns_are_matched_by_name(tmp_path):
         model.predict(du.read(tmp_path / "shuffled.parquet", exclude=["b"]))
     with pytest.raises(ValueError, match="has 2 features, but KMeans is expecting 3"):
         model.predict(da.ones((4, 2)))
+
+
+def test_a_pipeline_takes_any_kind_of_input_whichever_it_was_fitted_on():
+    kinds = TABLE, dd.from_pandas(TABLE, npartitions=2)
+    for fitted_on, applied_to in kinds, kinds[::-1]:
+        model = make_pipeline(du.StandardScaler(), du.PCA(2), du.KMeans(3, random_state=0))
+        model.set_output(transform="pandas").fit(fitted_on)
+        np.testing.assert_array_equal(model.predict(applied_to), model.predict(fitted_on))
+        assert model.get_feature_names_out().tolist() == ["kmeans0", "kmeans1", "kmeans2"]
+
+
+@pytest.mark.parametrize("n_partitions", [2, 5])
+def test_weights_need_not_be_partitioned_as_the_rows_are(n_partitions):
+    weights = pd.Series(np.arange(len(X)) % 3)
+    rows, lazy = dd.from_pandas(TABLE, npartitions=2), dd.from_pandas(weights, n_partitions)
+    model = du.StandardScaler().fit(rows, sample_weight=lazy)
+    np.testing.assert_allclose(model.mean_, np.average(X, 0, weights))
+
+
+def test_the_chunks_of_a_lazy_result_are_the_users_to_change():
+    result = du.StandardScaler().fit_transform(da.from_array(X, chunks=(200, 3)))
+    assert result.map_blocks(lambda rows: rows.__imul__(0)).sum().compute() == 0
+
+
+def test_a_lazy_parameter_survives_pickling():
+    model = du.KMeans(3, init=da.from_array(X[:3])).fit(X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).init, X[:3])
+
+
+@pytest.mark.parametrize("model", [du.StandardScaler(), du.PCA(), du.KMeans(2)], ids=str)
+@pytest.mark.parametrize(("scale", "word"), [(1e170, "overflow"), (1e-170, "underflow")])
+def test_values_whose_squares_float64_cannot_hold_are_refused(model, scale, word):
+    with pytest.raises(ValueError, match=word):
+        model.fit(X * scale)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dunsup.cluster.bounds import Move, follow
 from dunsup.numerics.arrays import canonical, dense
-from dunsup.numerics.distances import all_squares, paired_squares
+from dunsup.numerics.distances import all_distances, paired_squares
 from dunsup.numerics.nearest import Centres, Nearest, nearest_labels, search
 
 
@@ -74,10 +74,10 @@ def test_following_the_centres_equals_searching_anew(problem, bound_for_each):
 
 
 @given(problems())
-def test_all_squares_equal_brute_force(problem):
-    values, points, scale = problem
-    values, points = canonical(values / values.dtype.type(scale)), points / scale
-    np.testing.assert_allclose(all_squares(values, points), true_squares(values, points), rtol=1e-5)
+def test_all_distances_equal_brute_force(problem):
+    values, points, _ = problem
+    expected = np.sqrt(true_squares(values, points))
+    np.testing.assert_allclose(all_distances(values, points), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("n_columns", [2, 50, 700])

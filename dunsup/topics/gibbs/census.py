@@ -80,14 +80,19 @@ def census_of(block: Block) -> Census:
     return Census(copies @ counts, histogram, [int(loads(lengths) @ copies)])
 
 
-def documents_of(block: Block) -> scipy.sparse.csr_array:
-    """The block's counts, with a document of weight 2 twice."""
-    counts = whole_counts(block)
-    return (
-        counts
-        if block.weights is None
-        else counts[np.repeat(np.arange(block.n_rows), _copies(block))]
+def documents_within(block: Block, low: int, high: int) -> tuple[scipy.sparse.csr_array, int]:
+    """The documents whose loads start from `low` to before `high`, and the whole block's load.
+
+    A document of weight 2 counts as two, and an empty one as none.
+    """
+    counts, copies = whole_counts(block), _copies(block)
+    sizes = loads(counts.sum(axis=1))
+    starts = np.cumsum(sizes * copies) - sizes * copies
+    before, through = (
+        np.clip(-((starts - bound) // np.maximum(sizes, 1)), 0, copies) for bound in (low, high)
     )
+    rows = np.repeat(np.arange(block.n_rows), (through - before) * (sizes > 0))
+    return counts[rows], int(sizes @ copies)
 
 
 def loads(lengths: Vector) -> Vector:

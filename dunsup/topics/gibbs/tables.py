@@ -84,7 +84,7 @@ def sample(
     priors = aligned_zeros((_width(len(alpha)),), np.float32)
     priors[: len(alpha)] = alpha
     steps = (0,) * (len(priors) // WIDTH)  # A tuple's length is a constant to the compiler.
-    scratch = aligned_zeros((_BATCH * (len(priors) + 2 * WIDTH),), np.float32)
+    scratch = aligned_zeros((_BATCH * room_for.py_func(len(steps)),), np.float32)
     counts = of_documents[0].reshape(-1), of_words[0].reshape(-1), priors, np.float32(beta)
     _sample(
         steps,

@@ -16,7 +16,7 @@ from dunsup.engine.held import Piece, Pieces
 from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.simd import aligned_empty
 from dunsup.numerics.streams import branch
-from dunsup.topics.gibbs.census import Histogram, documents_of, loads
+from dunsup.topics.gibbs.census import Histogram, documents_within
 from dunsup.topics.gibbs.layout import SAMPLERS, Layout
 
 _COUNTS, _TOTALS = 0, 1
@@ -34,11 +34,9 @@ def new_block(
     sampler, (low, high) = SAMPLERS[layout.sampler], bounds[index]
     chosen = []
     for block in blocks:
-        counts = documents_of(block)
-        sizes = loads(counts.sum(axis=1))
-        starts = np.cumsum(sizes) - sizes
-        chosen.append(counts[(sizes > 0) & (low <= starts) & (starts < high)])
-        low, high = low - sizes.sum(), high - sizes.sum()
+        counts, load = documents_within(block, low, high)
+        chosen.append(counts)
+        low, high = low - load, high - load
     counts = scipy.sparse.vstack(chosen, format="csr")
     of_documents = sampler.counts.blank(counts.sum(axis=1), layout.n_topics)
     counts, pieces = counts.tocsc(), [of_documents]
