@@ -24,7 +24,7 @@ class Corpus(NamedTuple):
 def newsgroups() -> Corpus:
     """20 Newsgroups (Ken Lang) in Jason Rennie's split by date: 11,314 and 7,532 posts.
 
-    A word is three letters or more, is not an English stop word, and is in 5 training posts or more.
+    A word has at least three letters, is in at least 5 training posts, and is no stop word.
     """
     with gzip.open(TEXT / "20newsgroups.jsonl.gz", "rt", encoding="utf-8") as lines:
         posts = list(map(json.loads, lines))

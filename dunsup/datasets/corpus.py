@@ -155,7 +155,7 @@ def _counts(documents: _Documents, words: _Words, start: int, stop: int) -> Rows
     tiles = []
     for first in range(start, stop, height):
         n_rows = min(height, stop - first)
-        tokens = _draw_tokens(*documents, *tables, first, n_rows)
+        tokens = _draw_tokens(tuple(documents), tables, first, n_rows)
         tokens.sort()
         tiles.append(_tally(tokens, n_rows, n_words))
     counts, columns, sizes = map(np.concatenate, zip(*tiles, strict=True))
@@ -202,19 +202,10 @@ def _draw_mixes(
 
 @kernel
 def _draw_tokens(
-    seed: int,
-    mean_length: int,
-    n_topics: int,
-    prior: float,
-    order: Vector,
-    steps: Vector,
-    starts: Vector,
-    keep: Vector,
-    aliases: Vector,
-    first: int,
-    n_rows: int,
+    documents: tuple[Any, ...], words: tuple[Any, ...], first: int, n_rows: int
 ) -> Vector:
     """Each token as row * n_words + word."""
+    (seed, mean_length, n_topics, prior), (order, steps, starts, keep, aliases) = documents, words
     n_words, bounds = len(order), np.zeros(n_rows + 1, np.intp)
     for row in range(n_rows):
         bounds[row + 1] = bounds[row] + _length(_stream(seed, first + row), mean_length)
@@ -252,7 +243,7 @@ def _tally(tokens: Vector, n_rows: int, n_words: int) -> tuple[Vector, Vector, V
 def _aliases(chances: Vector) -> tuple[Vector, Vector]:
     """For falling chances: the share of each even slot that it keeps, and who gets the rest."""
     keep, aliases = chances * len(chances), np.arange(len(chances)).astype(np.int32)
-    donor = max(0, np.count_nonzero(keep >= 1) - 1)
+    donor = max(0, int(np.count_nonzero(keep >= 1)) - 1)
     for slot in range(len(keep) - 1, 0, -1):
         while donor > 0 and (donor >= slot or keep[donor] < 1):
             donor -= 1

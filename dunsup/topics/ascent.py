@@ -15,6 +15,9 @@ import numpy as np
 from dunsup.engine import Outcome, iterate
 from dunsup.numerics.arrays import Matrix, Vector
 
+# Mixes are inferred roughly while the topics are rough. That is quicker, and finds better optima.
+_FIRST_UPDATES = 10
+
 
 class Ascent(NamedTuple):
     """The state between two iterations."""
@@ -30,20 +33,24 @@ class Ascent(NamedTuple):
 def ascend(
     name: str,
     start: Callable[[], Matrix],
-    improve: Callable[[Matrix], tuple[float, Matrix]],
+    improve: Callable[[Matrix, int], tuple[float, Matrix]],
     *,
     max_iter: int,
     is_level: Callable[[Vector], bool],
 ) -> Outcome[Ascent]:
-    """Iterate until `is_level(history)`. `improve` scores topics, and gives better ones."""
+    """Iterate until `is_level(history)`.
+
+    `improve(topics, n_updates)` scores topics with this many updates of each document's mix, and
+    gives better ones.
+    """
 
     def at(topics: Matrix, history: Vector) -> Ascent:
-        objective, improved = improve(topics)
+        objective, improved = improve(topics, _FIRST_UPDATES + len(history) // 2)
         return Ascent(topics, improved, np.append(history, objective))
 
     def step(old: Ascent) -> Ascent:
         new = at(old.improved, old.history)
-        # Random topics have no claim to be kept, whatever their score.
+        # The first topics have no claim to be kept, whatever their score.
         return new if len(old.history) == 1 or new.history[-1] >= old.history[-1] else old
 
     def finished(old: Ascent, new: Ascent) -> bool:
@@ -52,11 +59,3 @@ def ascend(
     return iterate(
         name, Ascent, lambda: at(start(), np.empty(0)), step, max_iter=max_iter, until=finished
     )
-
-
-def random_topics(n_words: int, n_topics: int, seed: int) -> Matrix:
-    """Nearly even topics, with entries of mean 1 and standard deviation 0.1."""
-    topics = np.random.default_rng(seed).random((n_words, n_topics))
-    topics *= 0.35
-    topics += 0.825
-    return topics

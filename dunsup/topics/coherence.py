@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.pipeline import Pipeline
 
 from dunsup.engine import Block, Dataset, require_memory
@@ -86,8 +87,8 @@ def _npmi(shares: Array) -> Vector:
 def _meetings(
     block: Block, starts: Vector, seats: Vector, shape: tuple[int, int]
 ) -> tuple[float, Array]:
-    documents, weights = block.values, block.weights_or_ones()
-    together = np.zeros((*shape, shape[1]))
+    documents: scipy.sparse.csr_array = block.values
+    weights, together = block.weights_or_ones(), np.zeros((*shape, shape[1]))
     seating = read_only(starts), read_only(seats)
     _count_meetings(documents.indptr, documents.indices, weights, *seating, together)
     return float(weights.sum()), together

@@ -65,7 +65,7 @@ def held_out_perplexity(
     return _perplexity(as_counts(data), Inference(WordTable.of_means(topics.T), updates))
 
 
-def halves(documents: scipy.sparse.csr_array) -> tuple[Any, Any]:
+def halves(documents: scipy.sparse.csr_array) -> tuple[Any, ...]:
     """Checked counts as the sum of an observed half and a held-out one, with the same entries."""
     held = _toss(documents.indptr, documents.indices, documents.data)
     return tuple(

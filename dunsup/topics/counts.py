@@ -1,5 +1,7 @@
 """Documents as the kernels of topic models take them: checked counts in float32 CSR."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse
 
@@ -9,6 +11,13 @@ from dunsup.numerics.moments import require_weight
 
 # A document's length must fit in float32 with room to spare.
 _MOST_COUNT = 1e19
+
+
+class Totals(NamedTuple):
+    """The documents and their tokens, each counted by its weight."""
+
+    weight: float
+    n_tokens: float
 
 
 def as_counts(data: Dataset) -> Dataset:
@@ -48,26 +57,26 @@ def require_counts(values: Rows) -> None:
     raise BadValue(int(entries.row[first]), int(entries.col[first]), f"it is {value:g}. {problem}")
 
 
-def count_tokens(data: Dataset, *, allow_empty: bool = False) -> float:
-    """The weighted sum of all counts, which are checked. One pass."""
-    weight, n_tokens = data.sum(_weight_and_tokens)
-    require_weight(weight)
-    if n_tokens == 0 and not allow_empty:
+def totals_of(data: Dataset, *, allow_empty: bool = False) -> Totals:
+    """Check the counts and add them up. One pass."""
+    totals = data.sum(_totals)
+    require_weight(totals.weight)
+    if totals.n_tokens == 0 and not allow_empty:
         raise ValueError(
             "Every document is empty, so there are no topics to find. Keep more words in the "
             "vocabulary, with a lower min_df or fewer stop words."
         )
-    return n_tokens
+    return totals
 
 
 def _block_counts(block: Block) -> Rows:
     return checked_counts(block.values)
 
 
-def _weight_and_tokens(block: Block) -> tuple[float, float]:
+def _totals(block: Block) -> Totals:
     values, weights = block.values, block.weights
     require_counts(values)
     if weights is not None:
-        return float(weights.sum()), float((weights @ values).sum())
+        return Totals(float(weights.sum()), float((weights @ values).sum()))
     stored = values if isinstance(values, np.ndarray) else values.data
-    return block.n_rows, float(stored.sum(dtype=np.float64))
+    return Totals(block.n_rows, float(stored.sum(dtype=np.float64)))

@@ -19,10 +19,7 @@ from dunsup.numerics.arrays import Matrix, Rows, Vector
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.elementary import log, reciprocal
 from dunsup.numerics.panels import register_width
-from dunsup.numerics.simd import aligned_zeros, fma, load_like, splat, store, total, where_less
-from dunsup.topics.counts import checked_counts
-from dunsup.topics.dirichlet import exp_digamma, log_gamma_and_digamma
-from dunsup.topics.ratios import (
+from dunsup.numerics.ratios import (
     BUNDLE,
     ColumnSums,
     Terms,
@@ -31,6 +28,9 @@ from dunsup.topics.ratios import (
     register,
     row_ratios,
 )
+from dunsup.numerics.simd import aligned_zeros, fma, load_like, splat, store, total, where_less
+from dunsup.topics.counts import checked_counts
+from dunsup.topics.dirichlet import exp_digamma, log_gamma_and_digamma
 from dunsup.topics.tables import FLOOR, WordTable, larger
 
 # Documents are inferred in runs whose mixes have this many values, whatever a block holds.
@@ -68,7 +68,7 @@ class Expectation(NamedTuple):
     """What a pass finds."""
 
     score: float
-    sums: ColumnSums | None
+    sums: ColumnSums
 
 
 class Inference(NamedTuple):
@@ -109,20 +109,24 @@ class Inference(NamedTuple):
         return result
 
     def of_block(self, block: Block, with_sums: bool = True) -> Expectation:
-        """The E-step for a block of checked counts."""
+        """The E-step for a block of checked counts. Without `with_sums` the sums stay empty."""
         score, weights = 0.0, block.weights_or_ones()
         sums = ColumnSums((len(self.table.entries), self.table.n_topics))
         for rows, _, scores, terms in self.runs(block.values):
             score += float(weights[rows] @ scores)
             if with_sums:
                 sums = sums.including(terms._replace(weights=terms.weights * weights[rows]))
-        return Expectation(score, sums if with_sums else None)
+        return Expectation(score, sums)
 
     def expectation(self, data: Dataset) -> tuple[float, Matrix]:
         """The documents' summed scores, and how often each topic gave each word. One pass."""
         size = 8 * len(self.table.entries) * padded_width(self.table.n_topics, np.float64)
-        sizes = {"scratch": size + data.layout.block_bytes, "statistic_bytes": size}
-        score, sums = data.sum(self.of_block, finish=_multiplied_out, **sizes)
+        score, sums = data.sum(
+            self.of_block,
+            finish=_multiplied_out,
+            scratch=size + data.layout.block_bytes,
+            statistic_bytes=size,
+        )
         return score, self.table.expected_counts(sums)
 
     def score(self, data: Dataset) -> float:
@@ -137,8 +141,8 @@ def require_room(n_words: int, n_topics: int) -> None:
     require_memory(_TABLES_OF_A_FIT * size, work, "Use fewer topics or a smaller vocabulary")
 
 
-def _multiplied_out(found: Expectation) -> tuple[float, Matrix | None]:
-    return found.score, found.sums and found.sums.total()
+def _multiplied_out(found: Expectation) -> tuple[float, Matrix]:
+    return found.score, found.sums.total()
 
 
 @kernel

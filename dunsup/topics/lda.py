@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -14,13 +15,12 @@ from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Rule, Seed, draw_seed
 from dunsup.numerics.arrays import Matrix, Vector
-from dunsup.sampling.batches import Batches
-from dunsup.topics.ascent import random_topics
 from dunsup.topics.base import CountModel
 from dunsup.topics.completion import held_out_perplexity
-from dunsup.topics.counts import as_counts, count_tokens
+from dunsup.topics.counts import Totals, as_counts, totals_of
 from dunsup.topics.gibbs import collapsed_gibbs
 from dunsup.topics.inference import Inference, Updates, require_room
+from dunsup.topics.seeding import clustered_topics
 from dunsup.topics.tables import WordTable
 from dunsup.topics.variational import Online, Progress, Stopping, Variational, batch
 
@@ -32,7 +32,22 @@ _EVALUATE_EVERY = {"gibbs": 50, "batch": 1, "online": 0}
 _GIBBS_WORD_PRIOR = 0.01
 
 
-class LatentDirichletAllocation(CountModel):
+class _MixesOrTokens:
+    """Adds `normalize`. In the estimator itself, `set_output` would compute lazy results."""
+
+    _normalize = True
+
+    def transform(self: Any, X: Any, *, normalize: bool = True) -> Any:
+        """Each document's mix of topics, from its own words alone. The result is lazy if `X` is.
+
+        Without `normalize` it is the document's tokens in each topic, plus the prior.
+        """
+        model = copy.copy(self)
+        model._normalize = normalize
+        return CountModel.transform(model, X)
+
+
+class LatentDirichletAllocation(_MixesOrTokens, CountModel):
     """Find topics in counts of words, and each document's mix of them: LDA.
 
     Collapsed Gibbs sampling gives the best topics. It keeps a topic for each token, which spills
@@ -57,7 +72,7 @@ class LatentDirichletAllocation(CountModel):
         "batch". At 0 or less, the default for "online", only the last has an entry.
     perp_tol : float, optional
         A variational fit stops when its perplexity changes by less than this from one entry of the
-        history to the next. By default a ten-thousandth of the perplexity.
+        history to the next. By default 0.05% of the perplexity.
     n_shards : int, optional
         For "gibbs": the parts of the vocabulary that are sampled at the same time. By default it
         follows the number of threads.
@@ -67,14 +82,14 @@ class LatentDirichletAllocation(CountModel):
         Online update number t has the weight (learning_offset + t) ** -learning_decay.
     learning_offset : float
         How much the first online updates are held back.
-    batch_size : int
-        The documents of an online update.
+    batch_size : int, optional
+        The documents of an online update. By default a 16th of them, from 128 to 2,048.
     total_samples : float
         The documents of the whole stream, for `partial_fit`.
     mean_change_tol : float
         Inferring a document ends when its topics change by less than this many tokens on average.
     max_doc_update_iter : int
-        The most updates in inferring a document.
+        The most updates in inferring a document. `fit` needs fewer, and makes fewer.
     random_state : int, optional
         The seed.
 
@@ -108,6 +123,9 @@ class LatentDirichletAllocation(CountModel):
 
     method = "lda"
 
+    doc_topic_prior_: Any
+    topic_word_prior_: float
+
     def __init__(
         self,
         n_components: Count = 10,
@@ -122,7 +140,7 @@ class LatentDirichletAllocation(CountModel):
         optimize_priors: bool = False,
         learning_decay: Decay = 0.7,
         learning_offset: NonNegative = 10.0,
-        batch_size: Count = 128,
+        batch_size: Count | None = None,
         total_samples: Positive = 1e6,
         mean_change_tol: NonNegative = 1e-3,
         max_doc_update_iter: Count = 100,
@@ -152,29 +170,19 @@ class LatentDirichletAllocation(CountModel):
             self._check_options("online")
             require_room(data.n_features, self.n_components)
             with as_counts(data).cached_floats() as documents:
-                count_tokens(documents, allow_empty=not first)
+                totals = totals_of(documents, allow_empty=not first)
                 if first:
                     self._begin("online", draw_seed(self.random_state))
-                    start = Progress(self._random_topics(), 0, np.empty(0))
+                    start = Progress(self._first_topics(documents, totals), 0, np.empty(0))
                 else:
                     start = Progress(self._topics(), self.n_batch_iter_ - 1, np.empty(0))
-                batches = Batches.of(documents, self.batch_size)
-                n_rounds, copies = round(1 / batches.share), self.total_samples / documents.n_rows
-                end = self._online().rounds(documents, batches, start, n_rounds, copies)
+                end = self._online().once(documents, start, self.total_samples)
                 self.n_rows_ = documents.n_rows + (0 if first else self.n_rows_)
             for name in "history_", "bound_", "n_shards_":
-                vars(self).pop(name, None)
+                if hasattr(self, name):
+                    delattr(self, name)
             self._adopt(end.topics.T, end.n_updates)
         return self
-
-    def transform(self, X: Any, *, normalize: bool = True) -> Any:
-        """Each document's mix of topics, from its own words alone. The result is lazy if `X` is.
-
-        Without `normalize` it is the document's tokens in each topic, plus the prior.
-        """
-        if normalize:
-            return super().transform(X)
-        return self._apply(X, partial(self._transformation, normalize=False))
 
     def perplexity(self, X: Any, sample_weight: Any = None) -> float:
         """The perplexity of half of each document's tokens, given the other half.
@@ -208,7 +216,7 @@ class LatentDirichletAllocation(CountModel):
 
     def _sample(self, data: Dataset, stop: Stopping) -> Vector:
         with self._iterating(data) as (documents, seed):
-            count_tokens(documents)
+            totals_of(documents)
             self._begin("gibbs", seed)
             found = collapsed_gibbs(
                 documents,
@@ -230,11 +238,12 @@ class LatentDirichletAllocation(CountModel):
     def _climb(self, data: Dataset, stop: Stopping) -> Vector:
         require_room(data.n_features, self.n_components)
         with self._iterating(as_counts(data)) as (documents, seed):
-            n_tokens = count_tokens(documents)
+            totals = totals_of(documents)
             self._begin(self.learning_method, seed)
-            fit = partial(batch, self._variational())
-            fit = fit if self.learning_method == "batch" else self._online().fit
-            end, self.n_iter_ = fit(documents, self._random_topics, n_tokens, stop)
+            is_online = self.learning_method == "online"
+            fit = self._online().fit if is_online else partial(batch, self._variational())
+            start = partial(self._first_topics, documents, totals)
+            end, self.n_iter_ = fit(documents, start, totals.n_tokens, stop)
         self._adopt(end.topics.T, end.n_updates)
         return end.history
 
@@ -254,7 +263,7 @@ class LatentDirichletAllocation(CountModel):
     def _begin(self, method: str, seed: int) -> None:
         even = 1 / self.n_components
         word_prior = _GIBBS_WORD_PRIOR if method == "gibbs" else even
-        self.doc_topic_prior_: Any = float(self.doc_topic_prior or even)
+        self.doc_topic_prior_ = float(self.doc_topic_prior or even)
         self.topic_word_prior_ = float(self.topic_word_prior or word_prior)
         self._seed_, self.n_iter_ = seed, 0
 
@@ -264,29 +273,27 @@ class LatentDirichletAllocation(CountModel):
         tokens = np.maximum(self.components_.sum(axis=1) - priors, np.finfo(np.float64).tiny)
         self.topic_shares_ = tokens / tokens.sum()
 
-    def _random_topics(self) -> Matrix:
-        return random_topics(self.n_features_in_, self.n_components, self._seed_)
+    def _first_topics(self, documents: Dataset, totals: Totals) -> Matrix:
+        topics = clustered_topics(documents, totals, self.n_components, self._seed_)
+        return np.add(topics, self.topic_word_prior_, out=topics)
 
     def _topics(self) -> Matrix:
         return np.ascontiguousarray(self.components_.T)
 
-    def _updates(self, n_topics: int, *, variational: bool) -> Updates:
-        prior = np.full(n_topics, self.doc_topic_prior_)
-        return Updates(prior, variational, self.max_doc_update_iter, self.mean_change_tol)
-
     def _variational(self) -> Variational:
         n_topics = len(self.components_) if hasattr(self, "components_") else self.n_components
-        return Variational(self._updates(n_topics, variational=True), self.topic_word_prior_)
+        prior = np.full(n_topics, self.doc_topic_prior_)
+        updates = Updates(prior, True, self.max_doc_update_iter, self.mean_change_tol)
+        return Variational(updates, self.topic_word_prior_)
 
     def _online(self) -> Online:
         schedule = self.batch_size, self.learning_offset, self.learning_decay
         return Online(self._variational(), *schedule, self._seed_)
 
-    def _transformation(self, schema: Schema, normalize: bool = True) -> RowFunction:
+    def _transformation(self, schema: Schema) -> RowFunction:
         if hasattr(self, "n_shards_"):  # Sampled topics are a point, and not a distribution.
-            updates = self._updates(len(self.components_), variational=False)
-            inference = Inference(WordTable.of_means(self._topics()), updates)
+            inference = Inference(WordTable.of_means(self._topics()), self._variational().updates)
         else:
             inference, _ = self._variational().inference(self._topics())
-        mixes = partial(inference.mixes, normalize=normalize)
+        mixes = partial(inference.mixes, normalize=self._normalize)
         return RowFunction(mixes, self._topic_schema(schema.dtype))

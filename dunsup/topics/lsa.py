@@ -11,12 +11,12 @@ import numpy as np
 from dunsup.decomposition import TruncatedSVD
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction
-from dunsup.estimator.parameters import Count, NonNegative, Seed
+from dunsup.estimator.parameters import Count, Positive, Seed
 from dunsup.numerics.arrays import Rows, canonical
 from dunsup.numerics.projection import Projection
 from dunsup.text.tfidf import inverse_document_frequencies, tfidf
 from dunsup.topics.base import CountModel
-from dunsup.topics.counts import count_tokens, require_counts
+from dunsup.topics.counts import require_counts, totals_of
 
 
 class LSA(CountModel):
@@ -33,7 +33,8 @@ class LSA(CountModel):
     sublinear_tf : bool
         Whether a count c is replaced by 1 + log(c).
     tol : float
-        The residual at which the iteration stops, as for truncated SVD. 0 leaves that to it.
+        The residual at which the iteration stops, as a share of a squared singular value. The
+        default leaves the singular values good to a few parts in a thousand.
     random_state : int, optional
         The seed of the iteration's start.
 
@@ -62,7 +63,7 @@ class LSA(CountModel):
         n_components: Count = 2,
         *,
         sublinear_tf: bool = False,
-        tol: NonNegative = 0.0,
+        tol: Positive = 0.03,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
@@ -72,7 +73,7 @@ class LSA(CountModel):
 
     def _fit(self, data: Dataset, X: Any) -> None:
         with data.cached_floats() as counts:
-            count_tokens(counts)
+            totals_of(counts)
             self.idf_ = inverse_document_frequencies(counts)
             weigh = partial(_weighted_block, self._weighting())
             svd = TruncatedSVD(self.n_components, tol=self.tol, random_state=self.random_state)

@@ -11,15 +11,15 @@ from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, NonNegative, Seed
 from dunsup.numerics.arrays import Matrix, Vector
-from dunsup.topics.ascent import ascend, random_topics
+from dunsup.topics.ascent import ascend
 from dunsup.topics.base import CountModel
-from dunsup.topics.counts import as_counts, count_tokens
+from dunsup.topics.counts import as_counts, totals_of
 from dunsup.topics.inference import Inference, Updates, require_room
+from dunsup.topics.seeding import clustered_topics
 from dunsup.topics.tables import WordTable, column_totals
 
-_FIT_UPDATES = 10
-# A new document is folded in until less than this share of it changes topic.
-_MOST_UPDATES, _LEAST_SHARE = 200, 1e-4
+# A document is folded in until less than this share of it changes topic, or this many times.
+_LEAST_SHARE, _MOST_UPDATES, _MOST_FIT_UPDATES = 1e-4, 200, 25
 
 
 class PLSA(CountModel):
@@ -67,7 +67,7 @@ class PLSA(CountModel):
         n_components: Count = 10,
         *,
         max_iter: Count = 200,
-        tol: NonNegative = 1e-4,
+        tol: NonNegative = 5e-4,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
@@ -77,42 +77,38 @@ class PLSA(CountModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The documents' log-likelihood, each with its best mix. Unseen words are left out."""
-        return self._folding_in().score(as_counts(weighted(self._matched(X), sample_weight)))
+        documents = as_counts(weighted(self._matched(X), sample_weight))
+        return _folding_in(self.components_.T).score(documents)
 
     def _fit(self, data: Dataset, X: Any) -> None:
-        n_topics, n_words = self.n_components, data.n_features
-        require_room(n_words, n_topics)
-        updates = Updates(np.zeros(n_topics), False, _FIT_UPDATES, least_share=_LEAST_SHARE)
+        require_room(data.n_features, self.n_components)
         with self._iterating(as_counts(data)) as (documents, seed):
-            n_tokens = count_tokens(documents)
+            totals = totals_of(documents)
 
-            def improve(topics: Matrix) -> tuple[float, Matrix]:
-                score, counts = Inference(WordTable.of_means(topics), updates).expectation(
-                    documents
-                )
-                return score / n_tokens, counts
+            def improve(topics: Matrix, n_updates: int) -> tuple[float, Matrix]:
+                inference = _folding_in(topics, min(n_updates, _MOST_FIT_UPDATES))
+                score, counts = inference.expectation(documents)
+                return score / totals.n_tokens, counts
 
             (counts, _, history), _, self.converged_ = ascend(
                 "pLSA",
-                lambda: random_topics(n_words, n_topics, seed),
+                lambda: clustered_topics(documents, totals, self.n_components, seed),
                 improve,
                 max_iter=self.max_iter,
                 is_level=self._is_level,
             )
-        totals = column_totals(counts)
-        self.components_ = np.ascontiguousarray((counts / totals).T)
-        self.topic_shares_ = totals / totals.sum()
+        tokens = column_totals(counts)
+        self.components_ = np.ascontiguousarray((counts / tokens).T)
+        self.topic_shares_ = tokens / tokens.sum()
         self.history_, self.n_iter_ = history[1:], len(history) - 1
 
     def _is_level(self, history: Vector) -> bool:
-        gains = np.diff(history[-3:])
-        # Nearly even topics part slowly at first, with gains that are small but grow.
-        return len(gains) == 2 and gains[1] < min(self.tol, gains[0])
-
-    def _folding_in(self) -> Inference:
-        table = WordTable.of_means(self.components_.T)
-        prior = np.zeros(table.n_topics)
-        return Inference(table, Updates(prior, False, _MOST_UPDATES, least_share=_LEAST_SHARE))
+        return len(history) > 1 and history[-1] - history[-2] < self.tol
 
     def _transformation(self, schema: Schema) -> RowFunction:
-        return RowFunction(self._folding_in().mixes, self._topic_schema(schema.dtype))
+        return RowFunction(_folding_in(self.components_.T).mixes, self._topic_schema(schema.dtype))
+
+
+def _folding_in(topics: Matrix, n_updates: int = _MOST_UPDATES) -> Inference:
+    updates = Updates(np.zeros(topics.shape[1]), False, n_updates, least_share=_LEAST_SHARE)
+    return Inference(WordTable.of_means(topics), updates)

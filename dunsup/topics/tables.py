@@ -15,9 +15,9 @@ from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.elementary import exp
 from dunsup.numerics.panels import register_width
+from dunsup.numerics.ratios import largest, padded_width, register
 from dunsup.numerics.simd import aligned_zeros, fma, load_like, splat, store, total, where_less
 from dunsup.topics.dirichlet import log_gamma_and_digamma
-from dunsup.topics.ratios import largest, padded_width, register
 
 FLOOR = 1e-12
 """The least entry of a table or a mix, so that no product of two is 0 or slow."""

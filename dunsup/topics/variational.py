@@ -20,6 +20,10 @@ from dunsup.topics.tables import WordTable, column_totals
 
 # Counts that have faded by this much are multiplied out, long before their factor underflows.
 _MOST_FADING = 1e-30
+_LEAST_CHANGE = 5e-4
+# Small batches hit rare words too hard, and a small corpus still needs a few steps an epoch.
+_BATCHES_OF_AN_EPOCH, _BATCH_SIZES = 16, (128, 2048)
+_ONLINE_UPDATES = 25
 
 
 class Variational(NamedTuple):
@@ -27,6 +31,11 @@ class Variational(NamedTuple):
 
     updates: Updates
     word_prior: float
+
+    def within(self, n_updates: int) -> Variational:
+        """The model with no more than this many updates of a document's mix."""
+        most = min(n_updates, self.updates.max_iter)
+        return self._replace(updates=self.updates._replace(max_iter=most))
 
     def inference(self, topics: Matrix) -> tuple[Inference, float]:
         """Inference under these topics, and what the topics themselves take off the bound."""
@@ -53,14 +62,15 @@ class Stopping(NamedTuple):
     max_iter: int
     every: int
     perplexity_change: float | None
-    """None stands for a ten-thousandth of the perplexity."""
+    """None stands for `_LEAST_CHANGE` of the perplexity."""
 
     def is_level(self, history: Vector) -> bool:
         if len(history) < 2:
             return False
         with np.errstate(over="ignore", invalid="ignore"):
             before, after = np.exp(-history[-2:])
-            least = after / 1e4 if self.perplexity_change is None else self.perplexity_change
+            least = self.perplexity_change
+            least = after * _LEAST_CHANGE if least is None else least
             return bool(abs(before - after) < least)
 
 
@@ -69,8 +79,8 @@ def batch(
 ) -> tuple[Progress, int]:
     """Update the topics from all documents at once. Also returns the number of iterations."""
 
-    def improve(topics: Matrix) -> tuple[float, Matrix]:
-        inference, divergence = model.inference(topics)
+    def improve(topics: Matrix, n_updates: int) -> tuple[float, Matrix]:
+        inference, divergence = model.within(n_updates).inference(topics)
         score, counts = inference.expectation(data)
         counts += model.word_prior
         return (score - divergence) / n_tokens, counts
@@ -90,7 +100,7 @@ class Online(NamedTuple):
     """Stochastic updates (Hoffman, Blei and Bach 2010): number t weighs (offset + t) ** -decay."""
 
     model: Variational
-    batch_size: int
+    batch_size: int | None
     offset: float
     decay: float
     seed: int
@@ -99,37 +109,43 @@ class Online(NamedTuple):
         self, data: Dataset, start: Callable[[], Matrix], n_tokens: float, stop: Stopping
     ) -> tuple[Progress, int]:
         """Run epochs, and also return their number."""
-        batches = Batches.of(data, self.batch_size)
+        batches = self._batches(data)
+        rough = self._replace(model=self.model.within(_ONLINE_UPDATES))
 
-        def step(old: _Epochs) -> _Epochs:
-            n_done = old.n_done + 1
-            due = [round(epochs / batches.share) for epochs in (old.n_done, n_done)]
-            new = self.rounds(data, batches, old.progress, due[1] - due[0], 1.0)
-            if n_done % stop.every == 0 or n_done == stop.max_iter:
+        def step(old: _Rounds) -> _Rounds:
+            new, n_rounds = rough._round(data, batches, 1.0, old.progress), old.n_rounds + 1
+            if n_rounds < _rounds_in(old.n_epochs + 1, batches):
+                return _Rounds(new, old.n_epochs, n_rounds)
+            if (n_epochs := old.n_epochs + 1) % stop.every == 0 or n_epochs == stop.max_iter:
                 bound = self.model.bound(data, new.topics) / n_tokens
                 new = new._replace(history=np.append(new.history, bound))
-            return _Epochs(new, n_done)
+            return _Rounds(new, n_epochs, n_rounds)
 
         return iterate(
             "online LDA",
-            _Epochs,
-            lambda: _Epochs(Progress(start(), 0, np.empty(0)), 0),
+            _Rounds,
+            lambda: _Rounds(Progress(start(), 0, np.empty(0)), 0, 0),
             step,
-            max_iter=stop.max_iter,
+            max_iter=_rounds_in(stop.max_iter, batches),
             until=lambda _, new: stop.is_level(new.progress.history),
-        ).state
+        ).state[:2]
 
-    def rounds(
-        self, data: Dataset, batches: Batches, start: Progress, n_rounds: int, copies: float
-    ) -> Progress:
-        """Step through rounds of batches, for a corpus of this many copies of `data`."""
+    def once(self, data: Dataset, start: Progress, n_documents: float) -> Progress:
+        """Run one epoch on a part of a corpus of this many documents."""
+        batches = self._batches(data)
+        step = partial(self._round, data, batches, n_documents / data.n_rows)
+        n_rounds = _rounds_in(1, batches)
+        return iterate("online LDA", Progress, lambda: start, step, max_iter=n_rounds).state
 
-        def step(old: Progress) -> Progress:
-            seed = branch(self.seed, "round", old.n_updates)
-            steps = partial(self._steps, batches, old, copies, branch(seed, "order"))
-            return batches.draw_round(data, seed, steps)
+    def _batches(self, data: Dataset) -> Batches:
+        default = int(np.clip(data.n_rows // _BATCHES_OF_AN_EPOCH, *_BATCH_SIZES))
+        return Batches.of(data, self.batch_size or default)
 
-        return iterate("batches", Progress, lambda: start, step, max_iter=n_rounds).state
+    def _round(self, data: Dataset, batches: Batches, copies: float, old: Progress) -> Progress:
+        """A pass that draws many batches, for a corpus of this many copies of `data`."""
+        seed = branch(self.seed, "round", old.n_updates)
+        steps = partial(self._steps, batches, old, copies, branch(seed, "order"))
+        return batches.draw_round(data, seed, steps)
 
     def _steps(
         self, batches: Batches, old: Progress, copies: float, seed: int, sample: Sample
@@ -157,14 +173,19 @@ class Online(NamedTuple):
         return Progress(counts, n_updates, old.history)
 
 
-class _Epochs(NamedTuple):
+class _Rounds(NamedTuple):
     progress: Progress
-    n_done: int
+    n_epochs: int
+    n_rounds: int
+
+
+def _rounds_in(n_epochs: int, batches: Batches) -> int:
+    return int(n_epochs / batches.share + 0.5)
 
 
 def _own_words(block: Block) -> tuple[Vector, Block]:
     """The words that occur in a block, and the block with those alone as its columns."""
-    values = block.values
+    values: scipy.sparse.csr_array = block.values
     occurs = np.zeros(values.shape[1], bool)
     occurs[values.indices] = True
     words, numbers = np.flatnonzero(occurs), np.empty(len(occurs), values.indices.dtype)

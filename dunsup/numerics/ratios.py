@@ -204,14 +204,13 @@ class ColumnSums(NamedTuple):
 
 def _with_terms(table: Matrix, waiting: tuple[Terms, ...]) -> Matrix:
     for terms in waiting:
-        _add_terms(*map(read_only, terms), table)
+        _add_terms(tuple(map(read_only, terms)), table)
     return table
 
 
 @kernel
-def _add_terms(
-    indptr: Vector, indices: Vector, ratios: Vector, weights: Vector, factors: Matrix, table: Matrix
-) -> None:
+def _add_terms(terms: tuple[Any, ...], table: Matrix) -> None:
+    indptr, indices, ratios, weights, factors = terms
     like, width, step = register(table, 0), table.shape[1], register_width(table)
     for row in range(len(weights)):
         for i in range(indptr[row], indptr[row + 1]):
