@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+SHARED = Path(__file__).parents[2] / "shared" / "data"
 # Where Debian's package dataset-fashion-mnist puts it.
 _FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 

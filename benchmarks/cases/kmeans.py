@@ -6,11 +6,12 @@ import dask.array
 import dask_ml.cluster
 import numpy as np
 import sklearn.cluster
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin
 
 import dunsup as du
-from benchmarks.data import blobs, fashion_mnist
-from benchmarks.harness import Contest, case
+from benchmarks.data import SHARED, blobs, fashion_mnist
+from benchmarks.harness import Contest, case, report
 
 DATA = {
     "2Mx32-k64": (partial(blobs, 2_000_000, 32, 64), 64),
@@ -45,17 +46,42 @@ def thirty_iterations(make, k):
 def defaults(make, k):
     """Three seeds each, since both the time and the inertia depend on the start."""
     X = make()
+
+    def fits(kind):
+        return lambda: [kind(k, random_state=seed).fit(X) for seed in range(3)]
+
+    contenders = {"dunsup": fits(du.KMeans), "scikit-learn": fits(sklearn.cluster.KMeans)}
+    return Contest(contenders, partial(inertia, X))
+
+
+def defaults_on_dask(make, k):
+    """One seed, since dask-ml takes minutes. Both get the same Dask array, held in memory."""
+    X = make()
     chunked = dask.array.from_array(X, chunks=(len(X) // 8, -1)).persist()
 
-    def fits(kind, rows):
-        return lambda: [kind(n_clusters=k, random_state=seed).fit(rows) for seed in range(3)]
+    def fit(kind):
+        return lambda: [kind(k, random_state=0).fit(chunked)]
 
-    contenders = {
-        "dunsup": fits(du.KMeans, X),
-        "scikit-learn": fits(sklearn.cluster.KMeans, X),
-        "dask-ml": fits(dask_ml.cluster.KMeans, chunked),
-    }
+    contenders = {"dunsup": fit(du.KMeans), "dask-ml": fit(dask_ml.cluster.KMeans)}
     return Contest(contenders, partial(inertia, X))
+
+
+def true_clusters():
+    """How many of ten seeds find every true cluster of the sets in `shared/data/shapes`."""
+    for name in "s1", "s2", "s3", "s4", "a3", "d31", "unbalance", "birch1":
+        stored = np.load(SHARED / "shapes" / f"{name}.npz")
+        X, truth = stored["X"].astype(float), stored["labels0"]
+        means = [X[truth == label].mean(axis=0) for label in np.unique(truth)]
+
+        def finds_all(model, means=means):
+            distances = cdist(model.cluster_centers_, means)
+            return len(set(distances.argmin(0))) == len(set(distances.argmin(1))) == len(means)
+
+        ours, peers = (
+            sum(finds_all(kind(len(means), random_state=seed).fit(X)) for seed in range(10))
+            for kind in (du.KMeans, sklearn.cluster.KMeans)
+        )
+        yield f"{name}: dunsup {ours}, scikit-learn {peers}"
 
 
 for name, (make, k) in DATA.items():
@@ -66,3 +92,5 @@ case(
 )
 for name, (make, k) in DATA.items():
     case(f"kmeans-defaults-{name}", partial(defaults, make, k))
+    case(f"kmeans-dask-ml-{name}", partial(defaults_on_dask, make, k))
+report("kmeans-true-clusters", true_clusters)

@@ -118,9 +118,9 @@ def row_results(method, loss):
     return Contest(contenders, loss, tolerance=1e-5)
 
 
-def mini_batch():
+def mini_batch(distance):
     """Both fit with their defaults. The last of 16 components has the weight 1e-4."""
-    rows = partial(mixture_rows, n_columns=16, distance=DISTANCES["overlapping"])
+    rows = partial(mixture_rows, n_columns=16, distance=distance)
     X, _ = rows([1_333_200] * 15 + [2000])
     held_out, _ = rows([66_660] * 15 + [100], seed=1)
     contenders = {
@@ -138,7 +138,7 @@ def peak_memory():
             options = f"--n-components {out_of_core.BLOBS} --memory-limit {out_of_core.LIMIT}"
             outputs = "-o model.zarr --write result.zarr --with log_density --overwrite --quiet"
             command = f"fit {method} blobs.zarr {options} {outputs} {workers}"
-            seconds, peak = out_of_core._watch([sys.executable, "-m", "dunsup", *command.split()])
+            seconds, peak = out_of_core.watch([sys.executable, "-m", "dunsup", *command.split()])
             yield f"{method} {workers}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB"
 
 
@@ -149,5 +149,6 @@ for layout, distance in DISTANCES.items():
     case(f"gmm-variational-500kx16-k16-{layout}", partial(variational, distance))
 case("gmm-score-samples", partial(row_results, "score_samples", lambda s: -s.mean(dtype=float)))
 case("gmm-predict-proba", partial(row_results, "predict_proba", lambda p: p.std(dtype=float)))
-case("gmm-minibatch-20Mx16", mini_batch)
+case("gmm-minibatch-20Mx16-overlapping", partial(mini_batch, DISTANCES["overlapping"]))
+case("gmm-minibatch-20Mx16-touching", partial(mini_batch, 6.0))
 report("4GB-gmm-peak-memory", peak_memory)

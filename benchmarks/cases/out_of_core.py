@@ -59,11 +59,11 @@ def peak_memory():
         for workers in "", "--workers 2":
             outputs = "-o model.zarr --write result.zarr --overwrite --quiet"
             command = f"fit {method} blobs.zarr {outputs} --memory-limit {LIMIT} {workers}"
-            seconds, peak = _watch([sys.executable, "-m", "dunsup", *command.split()])
+            seconds, peak = watch([sys.executable, "-m", "dunsup", *command.split()])
             yield f"{method} {workers}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB"
 
 
-def _watch(command):
+def watch(command):
     folder, peak = store().parent, 0
     start = time.perf_counter()
     with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as run:

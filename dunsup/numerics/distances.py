@@ -94,19 +94,26 @@ def sparse_square(data: Vector, indices: Vector, point: Vector, norm: Vector) ->
 @kernel
 def split_norms(points: Matrix) -> Matrix:
     """Each point's squared norm as a sum of two floats, which holds twice the digits of one."""
-    norms = np.empty((len(points), 2))
+    norms, n_columns, lanes = np.empty((len(points), 2)), points.shape[1], lane_count(points)
+    whole, parts = n_columns - n_columns % lanes, np.empty(lanes)
     for point in range(len(points)):
-        norm = correction = 0.0
-        for coordinate in points[point]:
-            if coordinate != 0:
-                norm, lost = _add_exactly(norm, coordinate * coordinate)
-                correction += lost
+        sums = corrections = splat(points, 0)
+        for j in range(0, whole, lanes):
+            coordinates = load(points, point * n_columns + j)
+            sums, lost = _add_exactly(sums, coordinates * coordinates)
+            corrections = corrections + lost
+        store(parts, 0, sums)
+        norm, correction = 0.0, total(corrections)
+        for j in range(lanes + n_columns - whole):
+            term = parts[j] if j < lanes else points[point, whole + j - lanes] ** 2
+            norm, rest = _add_exactly(norm, term)
+            correction += rest
         norms[point, 0], norms[point, 1] = norm, correction
     return norms
 
 
 @inlined
-def _add_exactly(a: float, b: float) -> tuple[float, float]:
+def _add_exactly(a: Any, b: Any) -> tuple[Any, Any]:
     """The rounded sum and what the rounding lost (Knuth's two-sum)."""
     rounded = a + b
     b_part = rounded - a
