@@ -19,7 +19,7 @@ from dunsup.io.columns import Column, Columns, ReadOptions, Selection
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.files import File
 from dunsup.io.format import Piece, row_bytes
-from dunsup.io.lines import LineFile, LineNumbers, split_lines
+from dunsup.io.lines import LineFile, LineNumbers, filled_lines, split_lines
 from dunsup.io.tables import block_of_table
 
 _JUDGED_LINES = 1000
@@ -124,14 +124,13 @@ def _by_arrow(text: bytes, schema: pa.Schema, selection: Selection, end: bytes) 
         table.validate(full=True)
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.count(end) + (not text.endswith(end)):
-        lines = [line for line in text.split(end) if line.strip()]
-        if len(table) != len(lines):
-            return None
-        text = end.join(lines)
+    lines = split_lines(text, end)
+    filled = filled_lines(lines)
+    if len(table) != len(filled):
+        return None
     if selection.text is not None and table[selection.text].null_count:
         # To Arrow, a field that is absent is null too.
-        doubtful = split_lines(text, end).filter(table[selection.text].is_null()).to_pylist()
+        doubtful = lines.take(filled[table[selection.text].is_null().to_numpy()]).to_pylist()
         with suppress(ValueError):
             if all(selection.text in record for _, record in _records(doubtful, str)):
                 return table

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dunsup.io.csv.head import read_head
 from dunsup.io.csv.ranges import Ranges, ranges_of
 from dunsup.io.csv.records import Dialect
 from dunsup.io.files import File
+from dunsup.numerics.arrays import Vector
 
 HEAD_BYTES = 2**17
 
@@ -63,7 +66,8 @@ class LineFile(NamedTuple):
         return ranges_of(self.file, _LineEnds("", self.newline), skip, n_lines, count, self.is_gzip)
 
 
-class LineNumbers(NamedTuple):
+@dataclass(frozen=True)
+class LineNumbers:
     """Names the rows of a range by their lines in the file."""
 
     ranges: Ranges
@@ -78,6 +82,11 @@ class LineNumbers(NamedTuple):
 
     def place(self, line: int) -> str:
         return f"{self.ranges.file.name}, line {self.ranges.first_line(self.range) + line:,}"
+
+
+def filled_lines(lines: pa.LargeBinaryArray) -> Vector:
+    """The numbers of the lines that are not blank."""
+    return np.flatnonzero(~np.asarray(pc.ascii_is_space(lines.view(pa.large_string()))))
 
 
 def split_lines(text: bytes, newline: bytes) -> pa.LargeBinaryArray:

@@ -20,7 +20,7 @@ import scipy.sparse
 from dunsup.numerics.arrays import BadValue, Vector
 from dunsup.text.splitting import split
 from dunsup.text.stop_words import StopWords
-from dunsup.text.strings import Strings, by_hash
+from dunsup.text.strings import Strings, by_hash, numbered
 
 _TWO_CHARACTERS = re.compile(r"\w\w")
 
@@ -44,8 +44,7 @@ class _Tokens(NamedTuple):
 
     @classmethod
     def of(cls, tokens: Strings, starts: Vector) -> _Tokens:
-        coded = pc.dictionary_encode(tokens)
-        return cls(coded.dictionary, coded.indices.to_numpy(), starts)
+        return cls(*numbered(tokens), starts)
 
     def without(self, dropped: Vector) -> _Tokens:
         if not dropped.any():
@@ -94,7 +93,7 @@ class Analysis(NamedTuple):
             terms = pa.concat_arrays([kind.terms for kind in kinds])
             numbers = np.arange(len(terms))
             if self.tokenize:  # Its tokens may hold spaces, and so be n-grams too.
-                terms, numbers, _ = _Tokens.of(terms, numbers)
+                terms, numbers = numbered(terms)
         hashes, order = by_hash(terms)
         columns = np.empty(len(terms), np.int32)
         columns[order] = np.arange(len(terms), dtype=np.int32)

@@ -18,7 +18,7 @@ from dunsup.text.lexicon import Lexicon
 from dunsup.text.vocabulary import Terms
 
 # Blocks that finding the terms needs, for each term that a token gives, if all are distinct.
-_SCRATCH_BLOCKS = 2
+_SCRATCH_BLOCKS = 3
 
 
 class Counting(NamedTuple):

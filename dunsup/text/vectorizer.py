@@ -356,12 +356,12 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
         return {word: column for column, word in enumerate(self._columns[1])}
 
     def set_params(self, **parameters: Any) -> Any:
-        self._drop_indexes(vars(self))
+        self._drop_indexes(self.__dict__)
         return super().set_params(**parameters)
 
     def _forget(self) -> None:
         super()._forget()
-        self._drop_indexes(vars(self))
+        self._drop_indexes(self.__dict__)
 
     @staticmethod
     def _drop_indexes(state: dict[str, Any]) -> dict[str, Any]:
@@ -383,7 +383,7 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
 
 
 def _documents(limit: Any, n_documents: int) -> float:
-    return limit if isinstance(limit, numbers.Integral) else limit * n_documents
+    return limit * (1 if isinstance(limit, numbers.Integral) else n_documents)
 
 
 def _in_order(words: Any) -> list[str]:

@@ -49,8 +49,8 @@ def apply_model(
         stored = replace(stored, n_columns=steps[0].n_features_in_)
     options = replace(stored, weights=None, **changes)
     files = data_files(paths, options)
-    read = [*files, model_path, *options.other_inputs]
-    with outputs([results_path], read, overwrite=run.overwrite) as (draft,):
+    others = [model_path, *options.other_inputs]
+    with outputs([results_path], [*files, *others], overwrite=run.overwrite) as (draft,):
         inputs = open_inputs(files, options)
         with running(run):
             if options.text is not None:

@@ -36,16 +36,25 @@ def results_of(steps: Sequence[Any], data: Dataset, extras: Sequence[str]) -> Da
         data = step.transform(data)
     data, offered = last.row_results(data)
     chosen = [offered[name] for name in dict.fromkeys([next(iter(offered)), *extras])]
-    return (chosen[0] if len(chosen) == 1 else _combined(chosen)).on(data)
+    if len(chosen) == 1:
+        return chosen[0].on(data)
+    combined = _combined(chosen)
+    # One result at a time is held beside the table, with as much again to make it.
+    scratch = 2 * data.layout.block_rows * max(result.schema.row_bytes for result in chosen)
+    return data.floats().map(combined.kernel, combined.schema, scratch=scratch)
 
 
 def _combined(results: Sequence[RowFunction]) -> RowFunction:
     names = tuple(name for result in results for name in value_names(result.schema))
     dtypes = tuple(r.schema.dtype for r in results for _ in range(r.schema.n_columns))
     schema = Schema((len(names),), np.result_type(*set(dtypes)), names, column_dtypes=dtypes)
-    return RowFunction(partial(_side_by_side, results, schema.dtype), schema)
+    return RowFunction(partial(_side_by_side, results, schema), schema)
 
 
-def _side_by_side(results: Sequence[RowFunction], dtype: np.dtype[Any], values: Rows) -> Rows:
-    columns = [dense(result.function(values)).reshape(values.shape[0], -1) for result in results]
-    return np.hstack(columns, dtype=dtype)
+def _side_by_side(results: Sequence[RowFunction], schema: Schema, values: Rows) -> Rows:
+    table, first = np.empty((values.shape[0], schema.n_columns), schema.dtype), 0
+    for result in results:
+        columns = table[:, first : first + result.schema.n_columns]
+        columns[:] = dense(result.function(values)).reshape(columns.shape)
+        first += columns.shape[1]
+    return table

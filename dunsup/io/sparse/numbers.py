@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dunsup.io.lines import split_lines
+from dunsup.io.lines import filled_lines, split_lines
 from dunsup.io.tables import first_failure
 from dunsup.numerics.arrays import Vector
 
@@ -29,9 +29,10 @@ class Fields(NamedTuple):
 
     @classmethod
     def of(cls, text: bytes, newline: bytes, place: Callable[[int], str]) -> Fields:
-        lines = pc.ascii_trim_whitespace(split_lines(text, newline).view(pa.large_string()))
-        filled = np.flatnonzero(pc.binary_length(lines))
-        fields = pc.ascii_split_whitespace(lines.take(filled))
+        lines = split_lines(text, newline)
+        filled = filled_lines(lines)
+        trimmed = pc.ascii_trim_whitespace(lines.take(filled).view(pa.large_string()))
+        fields = pc.ascii_split_whitespace(trimmed)
         return cls(fields.values, fields.offsets.to_numpy(), filled, place)
 
     def place_of(self, field: int) -> str:

@@ -87,10 +87,13 @@ def write(data: Dataset, path: Path) -> None:
     description |= {layout.SPARSE: "csr", "n_columns": data.n_features, "named": bool(schema.names)}
     zarr.create_group(path, attributes={layout.ATTRIBUTE: description})
     index_type = np.int32 if data.n_features < 2**31 else np.int64
-    kinds = {"data": (data.dtype, _CHUNK_ENTRIES), "indices": (index_type, _CHUNK_ENTRIES)}
-    kinds |= {"indptr": (np.int64, _CHUNK_ROWS)} | (
-        {"columns": (object, _CHUNK_ENTRIES)} if schema.names else {}
-    )
+    kinds: dict[str, tuple[Any, int]] = {
+        "data": (data.dtype, _CHUNK_ENTRIES),
+        "indices": (index_type, _CHUNK_ENTRIES),
+        "indptr": (np.int64, _CHUNK_ROWS),
+    }
+    if schema.names:
+        kinds["columns"] = object, _CHUNK_ENTRIES
     if schema.ids is not None:
         samples = layout.encode_ids(schema.ids.empty_table())
         kinds |= {name: (sample.dtype, _CHUNK_ROWS) for name, sample in samples.items()}
