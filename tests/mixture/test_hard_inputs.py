@@ -85,7 +85,7 @@ def test_nearly_repeated_columns_in_float32_give_the_float64_fit(covariance_type
 @no_warnings
 @every_kind
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("unit", [1e-17, 1e-4, 1e4, 1e17])
+@pytest.mark.parametrize("unit", [1e-30, 1e-4, 1e4, 1e30])
 def test_the_unit_changes_nothing(kind, dtype, unit):
     rows = np.c_[X, np.full(len(X), 0.1)]
     model, scaled = (
