@@ -16,7 +16,8 @@ import numpy as np
 from dunsup.engine import passes, progress, settings
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.cache import Cache
-from dunsup.engine.schedulers import Threads, current_scheduler
+from dunsup.engine.ledger import LEDGER
+from dunsup.engine.schedulers import Threads, current_scheduler, process_limit
 from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Joined, Mapped, Origin, Part, Plan, Source, Weighted
 from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
@@ -224,6 +225,7 @@ class Dataset:
         width, blocks = max(1, min(2 * scheduler.n_threads(), room)), range(len(plan.parts))
         context, lengths = contextvars.copy_context(), []
         with (
+            LEDGER.set_aside(2 * width * plan.block_bytes, process_limit(settings.memory_limit())),
             ThreadPoolExecutor(1) as ahead,
             progress.stage("writing", "blocks", len(blocks)) as tick,
         ):

@@ -53,6 +53,18 @@ class Ledger:
                 self._n_tasks -= 1
                 self._changed.notify_all()
 
+    @contextmanager
+    def set_aside(self, nbytes: int, limit: int) -> Iterator[None]:
+        """Count what a driver holds while its tasks run. Nobody waits for that."""
+        with self._changed:
+            self._make_room(nbytes, Worth.WORK, limit)
+            self.used += nbytes
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.used -= nbytes
+
     def admit(self, holder: Evictable, nbytes: int, worth: Worth, limit: int) -> None:
         """Count `holder` for as long as it lives, or evict it at once if there is no room."""
         with self._changed:

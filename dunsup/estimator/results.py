@@ -22,10 +22,13 @@ class RowFunction(NamedTuple):
     """Picklable. It takes canonical, finite rows of the float type that it was made for."""
     schema: Schema
     """What it returns."""
+    scratch_row_bytes: int = 0
+    """The memory that it needs for each row, beside the row and its result."""
 
     def on(self, data: Dataset) -> Dataset:
         """The results for a data set, lazily."""
-        return data.floats().map(self.kernel, self.schema)
+        scratch = self.scratch_row_bytes * data.layout.block_rows
+        return data.floats().map(self.kernel, self.schema, scratch=scratch)
 
     @property
     def kernel(self) -> Callable[[Block], Rows]:

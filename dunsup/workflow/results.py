@@ -48,7 +48,8 @@ def _combined(results: Sequence[RowFunction]) -> RowFunction:
     names = tuple(name for result in results for name in value_names(result.schema))
     dtypes = tuple(r.schema.dtype for r in results for _ in range(r.schema.n_columns))
     schema = Schema((len(names),), np.result_type(*set(dtypes)), names, column_dtypes=dtypes)
-    return RowFunction(partial(_side_by_side, results, schema), schema)
+    scratch = max(result.schema.row_bytes + result.scratch_row_bytes for result in results)
+    return RowFunction(partial(_side_by_side, results, schema), schema, scratch)
 
 
 def _side_by_side(results: Sequence[RowFunction], schema: Schema, values: Rows) -> Rows:
