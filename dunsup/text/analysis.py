@@ -8,11 +8,14 @@ import warnings
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import platformdirs
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
@@ -149,14 +152,19 @@ def jieba_words(text: str) -> list[str]:
 
 @cache
 def load_jieba() -> Any:
-    """The module, with its messages turned off."""
+    """A tokenizer with jieba's own dictionary, whatever a program has added to the shared one."""
     try:
         with warnings.catch_warnings(action="ignore"):
             import jieba
     except ImportError:
         raise ValueError('The tokenizer jieba is missing: pip install "dunsup[jieba]".') from None
     jieba.setLogLevel(logging.WARNING)
-    return jieba
+    tokenizer = jieba.Tokenizer()
+    # Its default is a file of a fixed name in the folder that all users can write to.
+    tokenizer.tmp_dir = platformdirs.user_cache_dir("dunsup")
+    with suppress(OSError):
+        Path(tokenizer.tmp_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return tokenizer
 
 
 def _tokenized(documents: Iterable[Any], tokenize: Callable[[Any], Iterable[str]]) -> _Tokens:

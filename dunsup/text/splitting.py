@@ -6,7 +6,8 @@ lower case is, comes from Python's own tables.
 
 import sys
 import unicodedata
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -38,6 +39,8 @@ _WITHOUT_SPACES = [
 _PLANES_WITH_MARKS = range(0x20000), range(0xE0000, 0xE1000)
 # The lower case of the first is two characters, and that of the second depends on its neighbours.
 _IRREGULAR = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}\N{GREEK CAPITAL LETTER SIGMA}"
+# Marks, and the vowels and endings of Korean syllables that are spelt apart.
+_COMPOSABLE = r"[\pM\x{1160}-\x{11FF}]"
 
 
 def split(
@@ -47,8 +50,11 @@ def split(
     text = Utf8.of(documents)
     content = text.data[text.offsets[0] : text.offsets[-1]]
     is_ascii = content.max(initial=0) < 128
+    if keep_marks and not is_ascii:
+        documents = _changed(documents, _COMPOSABLE, partial(unicodedata.normalize, "NFC"))
     if lowercase and not is_ascii:
-        text = Utf8.of(_with_irregular_lowered(documents))
+        documents = _changed(documents, f"[{_IRREGULAR}]", str.lower)
+    text = Utf8.of(documents)
     # A character of three bytes may stand in two bigrams. Pages that stay unused cost nothing.
     n_bytes = text.offsets[-1] - text.offsets[0]
     tokens = Utf8(np.empty(n_bytes // 2 + 2, np.int64), np.empty(2 * n_bytes + 8, np.uint8))
@@ -58,12 +64,13 @@ def split(
     return Utf8(offsets, tokens.data[: offsets[-1]]).strings(), starts
 
 
-def _with_irregular_lowered(documents: Strings) -> Strings:
-    found = pc.match_substring_regex(documents, f"[{_IRREGULAR}]")
-    lowered = [document.lower() for document in documents.filter(found).to_pylist()]
-    if not lowered:
+def _changed(documents: Strings, pattern: str, change: Callable[[str], str]) -> Strings:
+    """The documents, of which Python has changed those that match a pattern."""
+    found = pc.match_substring_regex(documents, pattern)
+    changed = list(map(change, documents.filter(found).to_pylist()))
+    if not changed:
         return documents
-    return pc.replace_with_mask(documents, found, pa.array(lowered, documents.type))
+    return pc.replace_with_mask(documents, found, pa.array(changed, documents.type))
 
 
 @cache

@@ -79,7 +79,7 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
         neighbouring characters, and not one long token.
     keep_marks : bool
         Whether, with the default pattern, a word keeps its combining marks, such as the vowels of
-        Hindi, and does not end at them.
+        Hindi, and does not end at them. Text is then put in composed form (NFC).
     keep_numbers : bool
         Whether tokens that start with a digit or an underscore count.
     ngram_range : (int, int)

@@ -1,5 +1,6 @@
 import re
 import sys
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,12 @@ def test_a_run_of_chinese_or_japanese_becomes_its_pairs(documents):
             )
 
     assert tokens_of(documents, cjk_bigrams=True) == [list(expected(text)) for text in documents]
+
+
+def test_with_marks_kept_decomposed_text_gives_the_same_tokens():
+    words = ["café", "학습", "ガス"]
+    decomposed = unicodedata.normalize("NFD", " ".join(words).upper())
+    assert tokens_of([decomposed], cjk_bigrams=True, keep_marks=True) == [words]
 
 
 def test_korean_keeps_its_words_and_hindi_its_vowels():
