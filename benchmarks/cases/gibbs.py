@@ -1,15 +1,21 @@
 """Collapsed Gibbs sampling against tomotopy, at the same priors and sweeps."""
 
 import os
+import tempfile
+import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import tomotopy
 
 import dunsup as du
+from benchmarks.commands import command
 from benchmarks.corpora import TEXT, newsgroups
 from benchmarks.harness import Contest, case, report
+from dunsup.engine.local import on_this_machine
+from dunsup.engine.progress import listening
 from dunsup.topics.completion import held_out_perplexity
 
 ALPHA, BETA, SWEEPS = 0.1, 0.01, 200
@@ -88,6 +94,33 @@ def shards():
         yield line
 
 
+def sweep_seconds(counts):
+    ends = []
+
+    def note(event):
+        if event.unit == "iterations" and not event.finished:
+            ends.append(time.perf_counter())
+
+    with on_this_machine(memory_limit="1GB"), listening(note):
+        du.LatentDirichletAllocation(100, max_iter=4, random_state=0).fit(counts)
+    return np.median(np.diff(ends))
+
+
+def large_corpus():
+    """Documents of 200 tokens, 50,000 words and 100 topics, under a limit of 1 GB."""
+    for n_documents in 250_000, 500_000, 1_000_000:
+        counts, _ = du.make_corpus(
+            n_documents, 50_000, n_topics=100, document_length=200, random_state=0
+        )
+        yield f"{n_documents * 200:,} tokens: {sweep_seconds(counts):.2f} s a sweep"
+    with tempfile.TemporaryDirectory() as folder:
+        du.write(counts, Path(folder, "corpus.zarr"))
+        for where in "", "--workers 2":
+            options = "--n-components 100 --max-iter 5 -o model.zarr --overwrite --quiet"
+            yield command(f"fit lda corpus.zarr {options} --memory-limit 1GB {where}", folder)
+
+
 for k in 20, 100, 1000:
     case(f"gibbs-{k}-topics", partial(speed, k))
 report("gibbs-shards", shards)
+report("gibbs-200M-tokens", large_corpus)

@@ -1,6 +1,5 @@
 """Gaussian mixtures against scikit-learn, and mini-batch EM against batch EM."""
 
-import sys
 import warnings
 from functools import partial
 
@@ -13,6 +12,7 @@ from sklearn.metrics import pairwise_distances_argmin
 
 import dunsup as du
 from benchmarks.cases import out_of_core
+from benchmarks.commands import command
 from benchmarks.harness import Contest, case, report
 
 ITERATIONS = 20
@@ -137,9 +137,9 @@ def peak_memory():
         for workers in "", "--workers 2":
             options = f"--n-components {out_of_core.BLOBS} --memory-limit {out_of_core.LIMIT}"
             outputs = "-o model.zarr --write result.zarr --with log_density --overwrite --quiet"
-            command = f"fit {method} blobs.zarr {options} {outputs} {workers}"
-            seconds, peak = out_of_core.watch([sys.executable, "-m", "dunsup", *command.split()])
-            yield f"{method} {workers}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB"
+            yield command(
+                f"fit {method} blobs.zarr {options} {outputs} {workers}", out_of_core.store().parent
+            )
 
 
 for layout, distance in DISTANCES.items():

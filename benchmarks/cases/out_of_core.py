@@ -3,19 +3,15 @@
 import atexit
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-import psutil
 import zarr
 
 import dunsup as du
+from benchmarks.commands import command
 from benchmarks.harness import Contest, case, report
 from dunsup.engine.local import on_this_machine
 
@@ -58,23 +54,10 @@ def peak_memory():
     for method in "pca --n-components 10", f"kmeans {twenty}", "kmeans --n-clusters 64":
         for workers in "", "--workers 2":
             outputs = "-o model.zarr --write result.zarr --overwrite --quiet"
-            command = f"fit {method} blobs.zarr {outputs} --memory-limit {LIMIT} {workers}"
-            seconds, peak = watch([sys.executable, "-m", "dunsup", *command.split()])
-            yield f"{method} {workers}: {seconds:.1f} s, peak {peak / 1e6:.0f} MB"
-
-
-def watch(command):
-    folder, peak = store().parent, 0
-    start = time.perf_counter()
-    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as run:
-        while run.poll() is None:
-            with suppress(psutil.Error, OSError, IndexError):
-                for process in run, *run.children(recursive=True):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-            time.sleep(0.05)
-    assert run.returncode == 0
-    return time.perf_counter() - start, peak
+            yield command(
+                f"fit {method} blobs.zarr {outputs} --memory-limit {LIMIT} {workers}",
+                store().parent,
+            )
 
 
 case("4GB-pca", partial(against_one_read, lambda _: du.PCA(10)))

@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -13,6 +11,7 @@ import numpy as np
 import sklearn.feature_extraction.text as peer
 
 import dunsup as du
+from benchmarks.commands import command
 from benchmarks.corpora import TEXT
 from benchmarks.harness import Contest, case, report
 
@@ -23,12 +22,6 @@ SETTINGS = {
     "bigrams": {"ngram_range": (1, 2), "min_df": 2},
     "own-pattern": {"token_pattern": "[a-z]{3,}"},
 }
-# The peak of any process of a command. A process that this one started would inherit its peak.
-WATCHER = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
-)
 
 
 def posts():
@@ -76,13 +69,6 @@ def write_distinct_terms(path, n_terms):
             letters[..., -1] = ord(" ")
             letters[:, -1, -1] = ord("\n")
             file.write(letters.tobytes())
-
-
-def command(line, folder):
-    start = time.perf_counter()
-    words = [sys.executable, "-c", WATCHER, sys.executable, "-m", "dunsup", *line.split()]
-    peak = subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
-    return f"{line}: {time.perf_counter() - start:.1f} s, peak {int(peak) / 1e6:.0f} MB"
 
 
 def distinct_terms(where):

@@ -1,11 +1,15 @@
 """The account of the memory that the library holds in this process."""
 
+import ctypes
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Protocol
+
+import psutil
 
 
 class Worth(IntEnum):
@@ -35,6 +39,8 @@ class Ledger:
         self.used = 0
         self.limit = 0
         """That of the task that started last."""
+        self.ceiling: int | None = None
+        """What the whole process may have resident, where the library is all that it runs."""
 
     @contextmanager
     def working(self, nbytes: int, limit: int) -> Iterator[None]:
@@ -44,6 +50,7 @@ class Ledger:
                 self._changed.wait()
             self.used += nbytes
             self._n_tasks += 1
+            self._stay_under_ceiling(nbytes * self._n_tasks)
             self.limit = limit
         try:
             yield
@@ -74,6 +81,14 @@ class Ledger:
                 return
         holder.evict()
 
+    def _stay_under_ceiling(self, growth: int) -> None:
+        """Make up for what the account misses: the allocator's slack, and low estimates."""
+        if self.ceiling and _resident() + growth > self.ceiling:
+            _trim_heap()
+            if (excess := _resident() + growth - self.ceiling) > 0:
+                self._make_room(0, Worth.WORK, self.used - excess)
+                _trim_heap()
+
     def _make_room(self, nbytes: int, worth: Worth, limit: int) -> bool:
         for lesser in self._holders[:worth]:
             while lesser and self.used + nbytes > limit:
@@ -86,6 +101,16 @@ class Ledger:
     def _release(self, reference: weakref.ref[Evictable]) -> None:
         with self._changed:
             self.used -= sum(holders.pop(reference, 0) for holders in self._holders)
+
+
+def _resident() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def _trim_heap() -> None:
+    """Have glibc give freed memory back to the system."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 LEDGER = Ledger()

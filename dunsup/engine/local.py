@@ -11,10 +11,13 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from dunsup.engine import settings
+from dunsup.engine.ledger import LEDGER
 
 # The interpreter with the libraries loaded and the kernels compiled, and the allocator's slack.
 _INTERPRETER_BYTES = 520_000_000
 _LEAST_ROOM = 30_000_000
+# Memory is looked at when a task starts, and a worker may be receiving data at any time.
+_SAFE_SHARE = 0.92
 
 _LOOPBACK = "127.0.0.1"
 
@@ -63,7 +66,22 @@ def on_this_machine(
         )
     with ExitStack() as stack:
         stack.enter_context(settings.override(memory_limit=limit - _INTERPRETER_BYTES))
+        ceiling = int(limit * _SAFE_SHARE)
+        stack.callback(_set_ceiling, LEDGER.ceiling)
+        _set_ceiling(ceiling)
         if workers:
             cluster = stack.enter_context(local_cluster(workers, max(1, CPU_COUNT // workers)))
-            stack.enter_context(distributed.Client(cluster))
+            stack.enter_context(distributed.Client(cluster)).register_plugin(_Ceiling(ceiling))
         yield
+
+
+def _set_ceiling(nbytes: int | None) -> None:
+    LEDGER.ceiling = nbytes
+
+
+class _Ceiling(distributed.WorkerPlugin):
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+
+    def setup(self, worker: distributed.Worker) -> None:
+        _set_ceiling(self.nbytes)

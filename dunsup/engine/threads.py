@@ -11,6 +11,8 @@ from typing import Any
 from dask.callbacks import Callback
 from dask.local import get_async, get_sync
 
+_SECONDS_ASLEEP = 0.1
+
 _this_thread = threading.local()
 
 
@@ -79,7 +81,11 @@ def run_in_order(
     else:
         with _submitting(n_threads) as submit:
             try:
-                for worker in [submit(work) for _ in range(min(n_threads, len(leaves)))]:
+                workers = [submit(work) for _ in range(min(n_threads, len(leaves)))]
+                # A signal that the system hands to another thread is seen only on waking.
+                while wait(workers, _SECONDS_ASLEEP).not_done:
+                    pass
+                for worker in workers:
                     worker.result()
             finally:
                 stop()
