@@ -158,6 +158,6 @@ class MiniBatchKMeans(CentroidModel):
         self.cluster_sizes_ = self._weights_ = running.weights
         self._means_, self._seed_, self.n_steps_ = running.means, seed, running.n_steps
         for name in "labels_", "inertia_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if costs:
             self._describe(costs, X)

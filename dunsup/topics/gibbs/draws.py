@@ -87,7 +87,6 @@ def _count_less(_: Any, a: Any, b: Any) -> Any:
     return types.int64(a, a), emit
 
 
-@inlined
 def room_for(n_steps: int) -> int:
     """The scratch of one draw: zeros, the running sums over lanes, and each step's sums."""
     return (2 + n_steps) * WIDTH

@@ -35,6 +35,7 @@ from dunsup.topics.gibbs.draws import (
     last_lane,
     locate,
     note_step,
+    room_for,
     share_of,
     sum_lanes,
     where_equal,
@@ -122,7 +123,7 @@ def sample(
     inverses, weights = np.zeros(n_topics, np.float32), aligned_zeros((padded,), np.float32)
     others_priors, runs = np.pad(others_priors, (0, padded - n_topics)), np.zeros(_RUNS)
     owner = _Owner(np.zeros(n_topics, np.int32), priors, inverses, weights, others_priors, runs)
-    scratch = aligned_zeros((n_topics + 4 * WIDTH,), np.float32)
+    scratch = aligned_zeros((room_for(n_topics // WIDTH + 1),), np.float32)
     _sample(owners, others, topics, outer, inner, owner, totals, scratch, seed)
 
 
@@ -186,7 +187,7 @@ def _sample(
 
 
 @inlined
-def _set(owner: _Owner, k: np.uint64, count: int) -> None:
+def _set(owner: _Owner, k: Any, count: int) -> None:
     owner.counts[k] = count
     owner.weights[k] = (np.float32(count) + owner.priors[k]) * owner.inverses[k]
 
@@ -245,7 +246,7 @@ def _list(owner: _Owner, k: np.uint64, lists: _Lists, end: np.uint64) -> np.uint
 
 
 @inlined
-def _fetch_ahead(lists: _Lists, others: Vector, token: np.uint64) -> None:
+def _fetch_ahead(lists: _Lists, others: Vector, token: Any) -> None:
     final = np.uint64(len(others) - 1)
     prefetch(lists.spans, 2 * np.int64(others[min(token + np.uint64(8), final)]))
     start = lists.spans[others[min(token + np.uint64(3), final)], 0]

@@ -32,6 +32,7 @@ from dunsup.topics.gibbs.draws import (
 from dunsup.topics.gibbs.totals import accepts, is_stale, renew
 
 _BATCH = 16
+_room_for = inlined(room_for)
 
 
 def row_bytes(lengths: Vector, n_topics: int) -> Vector:
@@ -47,7 +48,7 @@ def blank(lengths: Vector, n_topics: int) -> Piece:
 
 def add(counts: Piece, owners: Vector, topics: Vector) -> None:
     """Count tokens in place."""
-    _add(*counts, owners, topics)
+    _add(counts[0], owners, topics)
 
 
 def entries(counts: Piece, n_topics: int) -> scipy.sparse.csr_array:
@@ -84,18 +85,10 @@ def sample(
     priors = aligned_zeros((_width(len(alpha)),), np.float32)
     priors[: len(alpha)] = alpha
     steps = (0,) * (len(priors) // WIDTH)  # A tuple's length is a constant to the compiler.
-    scratch = aligned_zeros((_BATCH * room_for.py_func(len(steps)),), np.float32)
+    scratch = aligned_zeros((_BATCH * room_for(len(steps)),), np.float32)
     counts = of_documents[0].reshape(-1), of_words[0].reshape(-1), priors, np.float32(beta)
-    _sample(
-        steps,
-        *tokens,
-        topics,
-        counts,
-        totals,
-        aligned_zeros(priors.shape, np.float32),
-        scratch,
-        seed,
-    )
+    (documents, words, clashes), inverses = tokens, aligned_zeros(priors.shape, np.float32)
+    _sample(steps, documents, words, clashes, topics, counts, totals, inverses, scratch, seed)
 
 
 def _width(n_topics: int) -> int:
@@ -134,7 +127,7 @@ def _sample(
 ) -> None:
     of_documents, of_words, _, _ = counts
     n_steps, n_topics, n_draws = len(steps), np.uint64(len(totals)), len(topics)
-    width, room = n_steps * WIDTH, room_for(n_steps)
+    width, room = n_steps * WIDTH, _room_for(n_steps)
     bits, proposals = np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint64)
     for topic in range(n_topics):
         renew(totals, inverses, topic)
