@@ -325,6 +325,8 @@ def test_weights_equal_repeated_rows(case, lazy):
 @cases()
 @pytest.mark.usefixtures("small_blocks")
 def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
+    if getattr(case.model, "learning_method", None) == "gibbs":  # A sweep is hundreds of tasks.
+        case = case._replace(model=clone(case.model).set_params(max_iter=4))
     rows = in_blocks(case.make_rows(6000), 10, delay=0.005)
     expected = clone(case.model).fit(rows)
     for config in {"scheduler": "sync"}, {"num_workers": 4}, {"dunsup.memory-limit": "800kB"}:

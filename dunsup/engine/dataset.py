@@ -19,14 +19,13 @@ from dunsup.engine.cache import Cache
 from dunsup.engine.ledger import LEDGER
 from dunsup.engine.schedulers import Threads, current_scheduler, process_limit
 from dunsup.engine.slot import BlockLost, Slot
-from dunsup.engine.sources import Joined, Mapped, Origin, Part, Plan, Source, Weighted
+from dunsup.engine.sources import Mapped, Origin, Part, Plan, Source, Weighted
 from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
 
 Result = TypeVar("Result")
 
 # Each task on a cluster would carry its own copy, and a vocabulary has up to millions.
 _MOST_NAMES_SENT = 4096
-_FEWEST_BLOCKS = 4
 
 
 class Hints:
@@ -270,17 +269,6 @@ class Dataset:
             yield rows.floats()
         finally:
             cache.release()
-
-    def coarsened(self, at_least: int) -> Dataset:
-        """The rows in blocks of about this many bytes, for a pass whose statistic is that large.
-
-        Call it before caching. Blocks stay within `dunsup.block-size`, and at least a few remain.
-        """
-        plan = self.layout
-        run = min(at_least, settings.block_size()) // max(1, plan.block_bytes)
-        run = min(run, -(-len(plan.parts) // _FEWEST_BLOCKS))
-        known = plan.lengths is not None or not plan.graph  # A partition's size is no estimate.
-        return Dataset(Joined(self.source, run), self.schema) if run > 1 and known else self
 
     def select(self, names: Sequence[str]) -> Dataset:
         """The columns of these names, in this order."""

@@ -123,7 +123,7 @@ def _slice_rows(array: Any, name: str, start: int, stop: int) -> Block:
 def _from_memory(values: Rows, lengths: Sequence[int]) -> Dataset:
     schema = Schema.of(values.shape, values.dtype, sparse=scipy.sparse.issparse(values))
     views = [(start, _view(values, start, stop)) for start, stop in _spans(lengths)]
-    parts = [Part(partial(Block, view, origin=RowNumbers(start))) for start, view in views]
+    parts = [Part(partial(Block, origin=RowNumbers(start)), (view,)) for start, view in views]
     nbytes = max(size_of(view) for _, view in views)
     borrowed = schema.sparse or (values.flags.c_contiguous and values.dtype.isnative)
     plan = Plan(parts, {}, lengths, max(lengths), nbytes, nbytes, reads=False, borrowed=borrowed)

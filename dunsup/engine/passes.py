@@ -16,7 +16,14 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.block import Block
 from dunsup.engine.ledger import LEDGER
 from dunsup.engine.merging import merge_tasks
-from dunsup.engine.schedulers import Graph, Job, current_scheduler, process_limit, require_memory
+from dunsup.engine.schedulers import (
+    Graph,
+    Job,
+    Scheduler,
+    current_scheduler,
+    process_limit,
+    require_memory,
+)
 from dunsup.engine.slot import Slot
 from dunsup.engine.sources import Plan
 
@@ -57,16 +64,24 @@ def run_merged(
         return current_scheduler().run(job._replace(keys=[last]))[0]
 
 
-def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph, list[Hashable]]:
+def block_tasks(
+    plan: Plan, work: Work, name: str, blocks: range, scheduler: Scheduler | None = None
+) -> tuple[Graph, list[Hashable]]:
     """A graph with a task `(name, index)` for each of these blocks, and the keys of those tasks."""
-    run = limited(partial(_run, work), plan.task_bytes)
-    loaders = plan.loaders()
+    run, loaders = limited(partial(_run, work), plan.task_bytes), plan.loaders()
+    calls = {index: partial(run, loaders[index]) for index in blocks}
+    shared = scheduler.share(calls) if scheduler else None
     graph: Graph = {}
-    for index in blocks:
+    for index, call in calls.items():
         key, part = (name, index), plan.parts[index]
-        graph[key] = Task(key, partial(run, loaders[index]), part.slot, *part.needs)
+        first = (call,) if shared is None else (partial(_call_one, index), shared)
+        graph[key] = Task(key, *first, part.slot, *part.needs)
     keys = list(graph)
     return (cull(plan.graph | graph, keys)[0] if plan.graph else graph), keys
+
+
+def _call_one(index: int, call_of: Callable[[int], Any], *args: Any) -> Any:
+    return call_of(index)(*args)
 
 
 @contextmanager
@@ -74,7 +89,7 @@ def _job(plan: Plan, work: Work, name: str = "block", blocks: range | None = Non
     advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
     require_memory(plan.task_bytes, "Working on one block", advice)
     everything = range(len(plan.parts))
-    graph, keys = block_tasks(plan, work, unique(name), blocks or everything)
+    graph, keys = block_tasks(plan, work, unique(name), blocks or everything, current_scheduler())
     shown = plan.reads and not blocks and len(keys) > 1
     with (
         progress.stage("reading", "blocks", len(keys)) if shown else nullcontext() as advance,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import dask
@@ -20,6 +22,8 @@ from dunsup.engine import settings, threads
 from dunsup.engine.progress import listening
 
 Graph: TypeAlias = dict[Hashable, Any]
+
+_LARGE_MODEL = 2**19
 
 _stay_local: ContextVar[bool] = ContextVar("stay_local", default=False)
 
@@ -59,6 +63,9 @@ class Threads:
     def memory_limit(self) -> int:
         return process_limit(settings.memory_limit())
 
+    def share(self, calls: Mapping[int, Any]) -> None:
+        """Threads share a model as it is."""
+
     def run(self, job: Job) -> Sequence[Any]:
         n_threads = min(self.n_threads(), self.memory_limit() // job.task_bytes)
         # Dask's own scheduler is needed for a user's graph, and for callbacks that watch tasks.
@@ -90,6 +97,19 @@ class Cluster:
         workers = self.client.scheduler_info()["workers"].values()
         return min((w["memory_limit"] or MEMORY_LIMIT for w in workers), default=MEMORY_LIMIT) // 2
 
+    def share(self, calls: Mapping[int, Any]) -> distributed.Future | None:
+        """A future of `calls.get`, if the calls hold a large model that each task would copy."""
+        buffers: list[Any] = []
+        first = next(iter(calls.values()))
+        outline = distributed.protocol.pickle.dumps(first, buffer_callback=buffers.append)
+        nbytes = len(outline) + sum(memoryview(buffer).nbytes for buffer in buffers)
+        if len(calls) < 2 or nbytes < _LARGE_MODEL:
+            return None
+        # Dask would send a dictionary item by item, each with its own copy.
+        with _large_graphs():
+            getter = partial(getattr, calls, "get")
+            return self.client.submit(getter, key=f"model-{uuid.uuid4().hex}")
+
     def run(self, job: Job) -> Sequence[Any]:
         with self._started(job) as futures:
             return self.client.gather(futures)
@@ -104,9 +124,7 @@ class Cluster:
     @contextmanager
     def _started(self, job: Job) -> Iterator[Sequence[Any]]:
         watched = job.block_keys if job.advance else []
-        with warnings.catch_warnings(), dask.annotate(**self._annotations(job)):
-            # Rows in memory travel in the graph, since scattered data dies with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with _large_graphs(), dask.annotate(**self._annotations(job)):
             wanted, pending = self.client.get(
                 job.graph, [list(job.keys), list(watched)], sync=False
             )
@@ -126,13 +144,39 @@ class Cluster:
     def _annotations(self, job: Job) -> dict[str, Any]:
         ranks = {key: -rank for rank, key in enumerate(job.block_keys) if job.in_order}
         annotations: dict[str, Any] = {"priority": defaultdict(int, ranks).__getitem__}
-        if job.homes and (workers := sorted(self.client.nthreads())):
-            homes = {key: [workers[int(place * len(workers))]] for key, place in job.homes.items()}
-            annotations |= {
-                "workers": defaultdict(list, homes).__getitem__,
-                "allow_other_workers": True,
-            }
+        if homes := self._homes(job):
+            by_key = defaultdict(list, homes).__getitem__
+            annotations |= {"workers": by_key, "allow_other_workers": True}
         return annotations
+
+    def _homes(self, job: Job) -> dict[Hashable, list[str]]:
+        if job.homes and (workers := sorted(self.client.nthreads())):
+            return {key: [workers[int(place * len(workers))]] for key, place in job.homes.items()}
+        # A task that needs a shared model and a cached block belongs where the block is.
+        needs = {key: _futures_of(job.graph[key]) for key in job.block_keys}
+        slots = {
+            key: futures[1]
+            for key, futures in needs.items()
+            if len(futures) > 1 and _is_model(futures[0])
+        }
+        holders = self.client.who_has(list(slots.values())) if slots else {}
+        return {key: list(holders.get(slot.key, ())) for key, slot in slots.items()}
+
+
+def _futures_of(task: Any) -> list[distributed.Future]:
+    return [argument for argument in task.args if isinstance(argument, distributed.Future)]
+
+
+def _is_model(future: distributed.Future) -> bool:
+    return str(future.key).startswith("model-")
+
+
+@contextmanager
+def _large_graphs() -> Iterator[None]:
+    """Rows and models travel in the graph, since scattered data dies with its worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 Scheduler: TypeAlias = Threads | Cluster

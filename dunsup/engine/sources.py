@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dunsup.engine.block import Block, Schema, join_blocks
+from dunsup.engine.block import Block, Schema
 from dunsup.engine.schedulers import Graph
 from dunsup.numerics.arrays import BadValue, Rows, canonical, dense, read_only
 
@@ -182,38 +182,6 @@ def _map(
     result = block.call(names, kernel, block) if block.n_rows else schema.no_rows()
     block = result if isinstance(result, Block) else block._replace(values=result)
     return block._replace(ids=None) if schema.ids is None else block
-
-
-@dataclass(eq=False)
-class Joined(Derived):
-    """Runs of another source's blocks, each as one block."""
-
-    run: int
-    _lengths: Sequence[int] | None = None
-
-    def plan(self, *, use_cache: bool) -> Plan:
-        plan = self.inner.plan(use_cache=use_cache)
-        blocks = range(len(plan.parts))
-        groups = [blocks[first : first + self.run] for first in blocks[:: self.run]]
-        lengths = self._lengths
-        if plan.lengths is not None:
-            lengths = [sum(plan.lengths[group.start : group.stop]) for group in groups]
-        nbytes = plan.block_bytes * self.run
-        return plan._replace(
-            parts=plan.grouped(groups, [_join] * len(groups)),
-            lengths=lengths,
-            block_rows=plan.block_rows * self.run,
-            block_bytes=nbytes,
-            task_bytes=plan.task_bytes + 2 * nbytes,
-            borrowed=False,
-        )
-
-    def record(self, lengths: Sequence[int]) -> None:
-        self._lengths = lengths
-
-
-def _join(blocks: Iterator[Block]) -> Block:
-    return join_blocks(list(blocks))
 
 
 @dataclass(eq=False)

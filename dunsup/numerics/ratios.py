@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
@@ -18,7 +17,16 @@ from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.elementary import reciprocal
 from dunsup.numerics.panels import REGISTER_BYTES, register_width
-from dunsup.numerics.simd import Lanes, aligned_zeros, fma, load_like, shuffle, splat, store
+from dunsup.numerics.simd import (
+    Lanes,
+    aligned_zeros,
+    fma,
+    load_like,
+    register,
+    shuffle,
+    splat,
+    store,
+)
 
 BUNDLE = 8
 """The entries of a row that share one sum across lanes, and one division."""
@@ -33,34 +41,6 @@ def padded_width(n_components: int, dtype: DTypeLike) -> int:
     """The columns of a table: whole registers."""
     step = REGISTER_BYTES // np.dtype(dtype).itemsize
     return -(-n_components // step) * step
-
-
-@intrinsic
-def register(_: Any, array: Any, value: Any) -> Any:
-    """`value` in each lane of one register of the array's type."""
-    lanes = Lanes(array.dtype, REGISTER_BYTES * 8 // array.dtype.bitwidth)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blank = context.get_value_type(lanes)(ir.Undefined)
-        first = builder.insert_element(blank, arguments[1], ir.IntType(32)(0))
-        return shuffle(builder, first, blank, [0] * lanes.count)
-
-    return lanes(array, array.dtype), emit
-
-
-@intrinsic
-def largest(_: Any, lanes: Any) -> Any:
-    """The largest of the lanes, none of which is NaN."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (vector,) = arguments
-        while (half := vector.type.count // 2) > 0:
-            low = shuffle(builder, vector, vector, range(half))
-            high = shuffle(builder, vector, vector, range(half, 2 * half))
-            vector = builder.select(builder.fcmp_ordered("<", low, high), high, low)
-        return builder.extract_element(vector, ir.IntType(32)(0))
-
-    return lanes.dtype(lanes), emit
 
 
 @intrinsic

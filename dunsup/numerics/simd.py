@@ -152,16 +152,22 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
+def _emit_splat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    blank = context.get_value_type(signature.return_type)(ir.Undefined)
+    first = builder.insert_element(blank, arguments[1], ir.IntType(32)(0))
+    return shuffle(builder, first, blank, [0] * blank.type.count)
+
+
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, of the type of the lanes `like`, or of the array's."""
+    return Lanes(like.dtype, getattr(like, "count", None))(like, like.dtype), _emit_splat
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blank = context.get_value_type(signature.return_type)(ir.Undefined)
-        first = builder.insert_element(blank, arguments[1], ir.IntType(32)(0))
-        return shuffle(builder, first, blank, [0] * blank.type.count)
 
-    return Lanes(like.dtype, getattr(like, "count", None))(like, like.dtype), emit
+@intrinsic
+def register(_: Any, array: Any, value: Any) -> Any:
+    """As `splat`, for lanes that are one register wide."""
+    return Lanes(array.dtype, Lanes(array.dtype).count // 2)(array, array.dtype), _emit_splat
 
 
 def _lane_by_lane(operation: str, lanes: Lanes, n_arguments: int) -> Any:
@@ -186,29 +192,47 @@ def sqrt(_: Any, lanes: Any) -> Any:
     return _lane_by_lane("sqrt", lanes, 1)
 
 
+def _where(relation: str, lanes: Lanes) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(relation, *arguments[:2]), *arguments[2:])
+
+    return lanes(*[lanes] * 4), emit
+
+
 @intrinsic
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where `a < b`, and `otherwise` in the rest."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
-
-    return a(a, a, a, a), emit
+    return _where("<", a)
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes, added half to half."""
+def where_equal(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a == b`, and `otherwise` in the rest."""
+    return _where("==", a)
 
+
+def _half_to_half(combine: Callable[..., Any], lanes: Lanes) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (vector,) = arguments
         while (half := vector.type.count // 2) > 0:
             low = shuffle(builder, vector, vector, range(half))
             high = shuffle(builder, vector, vector, range(half, 2 * half))
-            vector = builder.fadd(low, high)
+            vector = combine(builder, low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, added half to half."""
+    return _half_to_half(ir.IRBuilder.fadd, lanes)
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest of the lanes, none of which is NaN."""
+    return _half_to_half(lambda to, a, b: to.select(to.fcmp_ordered("<", a, b), b, a), lanes)
 
 
 SQUARE = 8

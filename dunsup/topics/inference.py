@@ -23,12 +23,20 @@ from dunsup.numerics.ratios import (
     BUNDLE,
     ColumnSums,
     Terms,
-    largest,
     padded_width,
-    register,
     row_ratios,
 )
-from dunsup.numerics.simd import aligned_zeros, fma, load_like, splat, store, total, where_less
+from dunsup.numerics.simd import (
+    aligned_zeros,
+    fma,
+    largest,
+    load_like,
+    register,
+    splat,
+    store,
+    total,
+    where_less,
+)
 from dunsup.topics.counts import checked_counts
 from dunsup.topics.dirichlet import exp_digamma, log_gamma_and_digamma
 from dunsup.topics.tables import FLOOR, WordTable, larger

@@ -15,8 +15,18 @@ from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.elementary import exp
 from dunsup.numerics.panels import register_width
-from dunsup.numerics.ratios import largest, padded_width, register
-from dunsup.numerics.simd import aligned_zeros, fma, load_like, splat, store, total, where_less
+from dunsup.numerics.ratios import padded_width
+from dunsup.numerics.simd import (
+    aligned_zeros,
+    fma,
+    largest,
+    load_like,
+    register,
+    splat,
+    store,
+    total,
+    where_less,
+)
 from dunsup.topics.dirichlet import log_gamma_and_digamma
 
 FLOOR = 1e-12

@@ -86,3 +86,15 @@ def test_local_workers_listen_on_loopback_only_and_leave_the_environment_alone()
 def test_a_limit_below_the_interpreter_itself_is_refused():
     with pytest.raises(MemoryError, match="at least"), on_this_machine(memory_limit="100MB"):
         pass
+
+
+def where_and_which(block, model):
+    return [(os.getpid(), id(model))]
+
+
+def test_a_large_model_goes_to_each_worker_once_and_the_blocks_stay(on_cluster):
+    with on_cluster(), in_blocks(blobs(), 12).cached_floats() as rows:
+        homes = [process for process, _ in rows.sum(where_and_which, None)]
+        seen = rows.sum(where_and_which, np.zeros(200_000))
+    assert [process for process, _ in seen] == homes
+    assert len(set(seen)) == len(set(homes))

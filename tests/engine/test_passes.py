@@ -154,14 +154,6 @@ def test_a_bad_setting_is_named():
         as_dataset(np.eye(3))
 
 
-@pytest.mark.parametrize("known", [True, False])
-def test_coarser_blocks_hold_the_same_rows(known):
-    X = blobs(2000)
-    data = in_blocks(X, 20, known=known).coarsened(3 * X.nbytes // 20)
-    assert data.lengths() == [300] * 6 + [200]
-    np.testing.assert_array_equal(data.cache().compute(), X)
-
-
 def test_repeated_and_unsorted_sparse_entries_are_summed_on_a_copy():
     parts = np.array([1.0, 2, 4, 8]), np.array([2, 0, 2, 1]), np.array([0, 3, 4])
     matrix = scipy.sparse.csr_array(parts)

@@ -27,16 +27,6 @@ def lane_numbers(_: Any) -> Any:
 
 
 @intrinsic
-def where_equal(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where `a == b`, and `otherwise` in the rest."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("==", *arguments[:2]), *arguments[2:])
-
-    return a(a, a, a, a), emit
-
-
-@intrinsic
 def gather(_: Any, table: Any, indices: Any, position: Any) -> Any:
     """`table[indices[position : position + WIDTH]]`."""
 

@@ -25,6 +25,7 @@ from dunsup.numerics.simd import (
     splat,
     store,
     total,
+    where_equal,
 )
 from dunsup.numerics.streams import bits_at
 from dunsup.topics.gibbs.census import Histogram
@@ -38,7 +39,6 @@ from dunsup.topics.gibbs.draws import (
     room_for,
     share_of,
     sum_lanes,
-    where_equal,
 )
 from dunsup.topics.gibbs.totals import accepts, is_stale, renew
 

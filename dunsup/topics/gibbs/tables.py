@@ -14,7 +14,7 @@ import scipy.sparse
 from dunsup.engine.held import Piece
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.compiling import inlined, kernel
-from dunsup.numerics.simd import aligned_zeros, fma, load_like, prefetch, splat
+from dunsup.numerics.simd import aligned_zeros, fma, load_like, prefetch, splat, where_equal
 from dunsup.numerics.streams import bits_at
 from dunsup.topics.gibbs.census import Histogram
 from dunsup.topics.gibbs.draws import (
@@ -27,7 +27,6 @@ from dunsup.topics.gibbs.draws import (
     room_for,
     share_of,
     sum_lanes,
-    where_equal,
 )
 from dunsup.topics.gibbs.totals import accepts, is_stale, renew
 
