@@ -50,7 +50,10 @@ class Seeding(NamedTuple):
 
     def _from_sample(self, data: Dataset, moments: Moments, seed: int) -> Matrix:
         size = self._sample_size(data)
-        sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
+        # These rows only guide the next draw, if there is one.
+        guides = isinstance(self.init, str) and self.init != "random" and data.n_rows > 2 * size
+        first_size = max(size // 4, min(size, _LEAST_ROWS)) if guides else size
+        sample = sample_by_weight(data, first_size, moments.weight, branch(seed, "sample"))
         random = np.random.default_rng(branch(seed, "choices"))
         if callable(self.init):
             legacy = np.random.RandomState(random.bit_generator)
@@ -60,7 +63,7 @@ class Seeding(NamedTuple):
             return dense(sample.values[np.resize(np.argsort(keys, kind="stable"), self.n_clusters)])
 
         centres, expected = spread_rows(sample, self.n_clusters, random)
-        for round_ in range(_MOST_ROUNDS if data.n_rows > 2 * size else 0):
+        for round_ in range(_MOST_ROUNDS if guides else 0):
             # As in k-means||, rows that the centres serve badly are drawn more often. That finds
             # small far clusters. If they made most of the inertia they may have hidden others.
             rows = Assignment(data, self.n_clusters)

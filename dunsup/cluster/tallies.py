@@ -15,19 +15,34 @@ from dunsup.numerics.compiling import inlined, kernel
 _ONES = read_only(np.empty(0))
 
 
+class Shifts(NamedTuple):
+    """Sums of `x - mean`, which keep their digits, for only the clusters that have any.
+
+    Late in a fit a block changes few clusters, and a row for each would cost more than the pass.
+    """
+
+    clusters: Vector
+    sums: Matrix
+
+    def merge(self, other: Shifts) -> Shifts:
+        return Shifts(*_merge_rows(*map(read_only, (*self, *other))))
+
+
 class Tally(NamedTuple):
     """The weight that joined each cluster, and its sum, less those of the rows that left."""
 
     weights: Vector
     sums: Any
-    """Of `x - mean` for dense rows, which keeps the digits. Of `x`, as CSR, for sparse rows."""
+    """`Shifts` for dense rows. For sparse rows the sums of `x` itself, as CSR."""
     n_moved: int
 
     def added_to(self, means: Matrix, weights: Vector) -> Matrix:
         """The new means, given the new weights. A cluster with no weight keeps its mean."""
         shares = 1 / np.where(weights > 0, weights, np.inf)[:, None]
-        if isinstance(self.sums, np.ndarray):
-            return means + self.sums * shares
+        if isinstance(self.sums, Shifts):
+            moved = means.copy()
+            moved[self.sums.clusters] += self.sums.sums * shares[self.sums.clusters]
+            return moved
         moved, sums = means * (1 - self.weights[:, None] * shares), self.sums.tocoo()
         moved[sums.coords] += sums.data * shares[sums.row, 0]
         return moved
@@ -40,7 +55,10 @@ def tally(block: Block, labels: Vector, means: Matrix, changes: Relabelled | Non
     if not isinstance(block.values, np.ndarray):
         return _sparse_tally(block, labels, len(means), changes)
     weights = _ONES if block.weights is None else block.weights
-    return Tally(*_dense_tally(block.values, weights, labels, read_only(means), *changes))
+    joined, clusters, sums, n_moved = _dense_tally(
+        block.values, weights, labels, read_only(means), *changes
+    )
+    return Tally(joined, Shifts(clusters, sums), n_moved)
 
 
 def sizes_and_inertia(
@@ -67,26 +85,59 @@ def _sizes_and_inertia(
 @kernel
 def _dense_tally(
     values: Matrix, weights: Vector, labels: Vector, means: Matrix, rows: Vector, old_labels: Vector
-) -> tuple[Vector, Matrix, int]:
-    joined, sums, n_moved = np.zeros(len(means)), np.zeros(means.shape), 0
+) -> tuple[Vector, Vector, Matrix, int]:
+    moved, n_moved, changed = np.empty(len(rows), np.uint32), 0, np.zeros(len(means) + 1, np.bool_)
     for i in range(len(rows)):
+        row, moved[np.uint64(n_moved)] = np.uint32(rows[i]), i
+        n_moved += (labels[row] != old_labels[i]) & (len(weights) == 0 or weights[row] > 0)
+    for i in moved[:n_moved]:
+        changed[np.uint32(labels[np.uint32(rows[i])] + 1)] = changed[
+            np.uint32(old_labels[i] + 1)
+        ] = True
+    clusters, places = np.flatnonzero(changed[1:]), np.cumsum(changed[1:]) - 1
+    joined, sums = np.zeros(len(means)), np.zeros((len(clusters), means.shape[1]))
+    for i in moved[:n_moved]:
         row = np.uint32(rows[i])
         weight = weights[row] if len(weights) else 1.0
-        if labels[row] != old_labels[i] and weight > 0:
-            n_moved += 1
-            _add(values, row, weight, np.uint32(labels[row]), means, joined, sums)
-            if old_labels[i] >= 0:
-                _add(values, row, -weight, np.uint32(old_labels[i]), means, joined, sums)
-    return joined, sums, n_moved
+        _add(values, row, weight, np.uint32(labels[row]), means, joined, sums, places)
+        if old_labels[i] >= 0:
+            _add(values, row, -weight, np.uint32(old_labels[i]), means, joined, sums, places)
+    return joined, clusters, sums, n_moved
 
 
 @inlined
 def _add(
-    values: Matrix, row: Any, weight: float, label: Any, means: Matrix, joined: Vector, sums: Matrix
+    values: Matrix,
+    row: Any,
+    weight: float,
+    label: Any,
+    means: Matrix,
+    joined: Vector,
+    sums: Matrix,
+    places: Vector,
 ) -> None:
     joined[label] += weight
+    place = np.uint64(places[label])
     for j in range(values.shape[1]):
-        sums[label, j] += weight * (values[row, j] - means[label, j])
+        sums[place, j] += weight * (values[row, j] - means[label, j])
+
+
+@kernel
+def _merge_rows(
+    ours: Vector, our_sums: Matrix, theirs: Vector, their_sums: Matrix
+) -> tuple[Vector, Matrix]:
+    clusters = np.empty(len(ours) + len(theirs), ours.dtype)
+    sums, a, b, count = np.empty((len(clusters), our_sums.shape[1])), 0, 0, 0
+    while a < len(ours) or b < len(theirs):
+        is_ours = b == len(theirs) or (a < len(ours) and ours[a] <= theirs[b])
+        is_theirs = a == len(ours) or (b < len(theirs) and theirs[b] <= ours[a])
+        clusters[count] = ours[a] if is_ours else theirs[b]
+        for j in range(sums.shape[1]):
+            sums[count, j] = (our_sums[a, j] if is_ours else 0) + (
+                their_sums[b, j] if is_theirs else 0
+            )
+        a, b, count = a + is_ours, b + is_theirs, count + 1
+    return clusters[:count], sums[:count]
 
 
 def _sparse_tally(block: Block, labels: Vector, n_clusters: int, changes: Relabelled) -> Tally:

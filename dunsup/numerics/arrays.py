@@ -31,7 +31,8 @@ def float_type(dtype: DTypeLike) -> np.dtype[Any]:
 
 def read_only(array: Array) -> Array:
     """A read-only, C-contiguous array in native byte order: a view of `array` if it can be."""
-    view = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"]).view()
+    view = np.asarray(array, array.dtype.newbyteorder("="), "C").view()
+    view = view if view.flags.aligned else view.copy()
     view.flags.writeable = False
     return view
 

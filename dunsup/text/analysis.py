@@ -157,7 +157,7 @@ def load_jieba() -> Any:
         with warnings.catch_warnings(action="ignore"):
             import jieba
     except ImportError:
-        raise ValueError('The tokenizer jieba is missing: pip install "dunsup[jieba]".') from None
+        raise ValueError("The tokenizer jieba is missing: pip install jieba.") from None
     jieba.setLogLevel(logging.WARNING)
     tokenizer = jieba.Tokenizer()
     # Its default is a file of a fixed name in the folder that all users can write to.
