@@ -5,6 +5,7 @@ import fnmatch
 import importlib
 import os
 import pkgutil
+import subprocess
 import sys
 from importlib.metadata import version
 
@@ -26,12 +27,15 @@ def main() -> int:
         print(*(names or harness.CASES), sep="\n")
         return 0 if names else 2
 
+    if len(names) > 1:  # Each gets a process of its own, with no memory left over from another.
+        runs = [subprocess.run([sys.executable, "-m", "benchmarks", name]) for name in names]
+        return max(run.returncode != 0 for run in runs)
+
     kernels = {pool.get("architecture") for pool in threadpoolctl.threadpool_info()} - {None}
     libraries = ["dunsup", "numpy", "numba", "dask", "scikit-learn", "dask-ml"]
     print(f"{os.cpu_count()} cores, BLAS kernels {', '.join(sorted(kernels))}")
     print(", ".join(f"{library} {version(library)}" for library in libraries))
-    results = [harness.CASES[name]() for name in names]
-    return 0 if all(results) else 1
+    return 0 if harness.CASES[names[0]]() else 1
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """A 4 GB Zarr store under a memory limit of 1 GB, against one parallel read of it."""
 
 import atexit
+import multiprocessing
 import os
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -30,22 +31,28 @@ def store() -> Path:
     return folder / "blobs.zarr"
 
 
-def read_once():
-    array = zarr.open_array(store(), mode="r")
+def read_once(path):
+    array = zarr.open_array(path, mode="r")
     step = array.chunks[0]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for _ in pool.map(lambda start: len(array[start : start + step]), range(0, ROWS, step)):
             pass
 
 
+def fit(model, path):
+    with on_this_machine(memory_limit=LIMIT):
+        assert getattr(model.fit(du.read(path)), "n_iter_", 20) == 20
+
+
 def against_one_read(make_model):
+    """Both run in one warm process of their own, since the limit counts all that it has loaded."""
     model = make_model(zarr.open_array(store(), mode="r"))
-
-    def fit():
-        with on_this_machine(memory_limit=LIMIT):
-            assert getattr(model.fit(du.read(store())), "n_iter_", 20) == 20
-
-    return Contest({"dunsup": fit, "one parallel read": read_once})
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    contenders = {
+        "dunsup": lambda: process.submit(fit, model, store()).result(),
+        "one parallel read": lambda: process.submit(read_once, store()).result(),
+    }
+    return Contest(contenders)
 
 
 def peak_memory():
