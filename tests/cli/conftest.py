@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from dunsup.cli import main
+from dunsup.engine import display
 
 
 class Outcome(NamedTuple):
@@ -19,6 +20,7 @@ class Outcome(NamedTuple):
 def dunsup(capsys, tmp_path, monkeypatch):
     """Runs a command line in this process, in an empty folder. It must end with this status."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", np.inf)  # Those follow the clock.
 
     def run(line, status=0):
         outcome = Outcome(main(shlex.split(line)), *capsys.readouterr())

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dunsup as du
-from dunsup.engine import Block, Schema, cutting, settings
+from dunsup.engine import Block, Schema, cutting, display, settings
 from dunsup.engine.inputs import as_dataset
 from dunsup.engine.progress import listening
 from tests.rows import assert_same_bits, blobs, in_blocks
@@ -159,3 +159,12 @@ def test_repeated_and_unsorted_sparse_entries_are_summed_on_a_copy():
     matrix = scipy.sparse.csr_array(parts)
     assert as_dataset(matrix).sum(lambda block: block.values.data.tolist()) == [2, 5, 8]
     assert matrix.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(0, [1, 2, 2]), (np.inf, [])])
+def test_a_batch_log_gets_a_line_when_one_is_due(seconds, expected, monkeypatch, capsys):
+    monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", seconds)
+    with settings.override(progress=True):
+        in_blocks(np.zeros((4, 1)), 2).compute()
+    lines = [line.partition(" ")[2] for line in capsys.readouterr().err.splitlines()]
+    assert lines == [f"reading: {done}/2 blocks" for done in expected]
