@@ -18,11 +18,9 @@ import xxhash
 from dunsup.engine import settings
 from dunsup.engine.block import Block
 from dunsup.engine.dataset import Dataset
-from dunsup.engine.held import Held
+from dunsup.engine.held import FORMAT_VERSION, Held
 from dunsup.engine.schedulers import is_aside
 from dunsup.storage.atomic import staged
-
-FORMAT_VERSION = 1
 
 _current: ContextVar[Checkpoint | None] = ContextVar("checkpoint", default=None)
 

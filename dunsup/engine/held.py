@@ -27,6 +27,7 @@ from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import Array, read_only, size_of
 
 FORMAT_VERSION = 1
+"""Of a checkpoint, and so of the held values within it."""
 # The tasks that a cluster's scheduler has to remember before the user is told.
 _LONG_HISTORY = 100_000
 

@@ -13,11 +13,10 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dunsup.storage.atomic import PathLike
+from dunsup.storage.atomic import ZARR_MARKERS, PathLike
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
-_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 # Such folders keep the files of deleted rows, and only their logs tell which those are.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
@@ -138,7 +137,7 @@ def _walk(system: Any, path: str, name_of: Callable[[str], str]) -> Iterator[Fil
         raise ValueError(f"{file.name} is a stream of unknown length. Save it as a file first.")
     if details["type"] != "directory":
         yield file._replace(size=details["size"])
-    elif path.lower().endswith(".zarr") or any(system.exists(f"{path}/{m}") for m in _ZARR_MARKERS):
+    elif path.lower().endswith(".zarr") or any(system.exists(f"{path}/{m}") for m in ZARR_MARKERS):
         yield file._replace(is_store=True)
     else:
         with file.reading():

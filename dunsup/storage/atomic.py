@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
 def check_target(target: PathLike, *, overwrite: bool) -> None:
@@ -69,6 +69,6 @@ def _draft_of(path: Path, cleanup: ExitStack) -> Path:
 
 
 def _is_output_folder(folder: Path) -> bool:
-    if any((folder / marker).exists() for marker in _ZARR_MARKERS):
+    if any((folder / marker).exists() for marker in ZARR_MARKERS):
         return True
     return all(entry.name.startswith("part-") for entry in folder.iterdir())
