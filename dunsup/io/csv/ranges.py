@@ -63,10 +63,6 @@ class Inflater:
     def __init__(self, file: File, member: Any = None) -> None:
         self._file, self._member = file, member
 
-    @property
-    def is_between_members(self) -> bool:
-        return self._member is None
-
     def copy(self) -> Inflater:
         return Inflater(self._file, self._member and self._member.copy())
 
