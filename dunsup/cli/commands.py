@@ -16,10 +16,10 @@ from dunsup.cli.options import (
     Files,
     Reading,
     ReadingWithText,
-    Running,
     Switch,
     Target,
 )
+from dunsup.cli.running import Running
 from dunsup.workflow.lists import items
 
 _AS_USUAL, _ON_THREADS = ReadingWithText(), Running()

@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter
 
-from dunsup.cli import terminal
 from dunsup.workflow.lists import items
-
-if TYPE_CHECKING:
-    from dunsup.workflow.running import Run
 
 METHOD, INPUT, OUTPUT, RUN, TEXT = (
     Group(name, sort_key=rank)
@@ -92,26 +88,3 @@ def with_bare_text(tokens: Sequence[str]) -> list[str]:
         "--text=text" if token == "--text" and following.startswith("-") else token
         for token, following in pairwise([*tokens, "-"])
     ]
-
-
-@Parameter(name="*", group=RUN)
-@dataclass(frozen=True, kw_only=True)
-class Running:
-    """Where and how a job runs."""
-
-    workers: Annotated[int | None, Parameter(metavar="N")] = None
-    """Use this many local processes, and not threads."""
-    memory_limit: Annotated[str | None, Parameter(metavar="SIZE")] = None
-    """The most memory for each process, such as 4GB (default: half of the machine's in all)."""
-    overwrite: Switch = False
-    """Replace outputs that exist."""
-    quiet: Switch = False
-    """Show no progress, and no notes but warnings."""
-
-    def start(self, checkpoint: str | None = None) -> "Run":
-        """Set how much the terminal is told, and give the options as jobs take them."""
-        from dunsup.workflow.running import Run
-
-        if self.quiet:
-            terminal.hush()
-        return Run(self.workers, self.memory_limit, checkpoint, self.overwrite, not self.quiet)
