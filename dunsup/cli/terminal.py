@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dunsup.workflow.wording import printable
+
 if TYPE_CHECKING:
     from dunsup.workflow.summary import Passage, Table
 
@@ -17,14 +19,14 @@ log = logging.getLogger("dunsup")
 
 def tell(message: str) -> None:
     """Print one line on standard error."""
-    print(_inert(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def show(passages: Iterable[Passage]) -> None:
     """Print text and tables on standard output."""
     for passage in passages:
         lines = passage.split("\n") if isinstance(passage, str) else ["", *_aligned(passage), ""]
-        print("\n".join(map(_inert, lines)), flush=True)
+        print("\n".join(map(printable, lines)), flush=True)
 
 
 @contextmanager
@@ -56,15 +58,10 @@ class _Lines(logging.Handler):
         tell(record.getMessage())
 
 
-def _inert(text: str) -> str:
-    """Text with control characters spelt out, so that none can steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def _aligned(table: Table) -> Iterator[str]:
     from rich.cells import cell_len
 
-    rows = [list(map(_inert, row)) for row in (table.header, *table.rows)]
+    rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     are_text = [" " in cell for cell in rows[-1]]
     for row in rows:

@@ -12,6 +12,7 @@ from dunsup.numerics.arrays import Vector
 from dunsup.topics.base import leading_columns
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model
+from dunsup.workflow.wording import number
 
 _ROWS_SHOWN = 20
 _TOPICS_SHOWN = 50
@@ -63,11 +64,6 @@ def summarize(
         yield from _clusters(model)
     elif hasattr(steps[-1], "components_"):
         yield from _components(steps[-1])
-
-
-def number(value: float) -> str:
-    """About four digits, with no exponent at everyday sizes."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _pairs(values: dict[str, Any]) -> str:
