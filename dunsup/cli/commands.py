@@ -9,12 +9,13 @@ from cyclopts import App, Parameter, validators
 import dunsup
 from dunsup.cli import terminal
 from dunsup.cli.options import (
-    INPUT,
     OUTPUT,
     RUN,
     Extras,
     Files,
+    Preparing,
     Reading,
+    ReadingToFit,
     ReadingWithText,
     Switch,
     Target,
@@ -22,7 +23,7 @@ from dunsup.cli.options import (
 from dunsup.cli.running import Running
 from dunsup.workflow.lists import items
 
-_AS_USUAL, _ON_THREADS = ReadingWithText(), Running()
+_AS_USUAL, _UNPREPARED, _ON_THREADS = ReadingToFit(), Preparing(), Running()
 
 
 def build_app(tokens: Sequence[str]) -> App:
@@ -79,28 +80,8 @@ def fit(
         ),
     ] = None,
     extras: Extras = None,
-    reading: ReadingWithText = _AS_USUAL,
-    weights: Annotated[
-        str | None, Parameter(metavar="COLUMN", group=INPUT, help="The column of sample weights.")
-    ] = None,
-    tfidf: Annotated[
-        bool | None,
-        Parameter(
-            group=INPUT,
-            help="First weight counts by TF-IDF (default: with --text, but not for topic models).",
-        ),
-    ] = None,
-    standardize: Annotated[
-        Switch, Parameter(group=INPUT, help="First scale each column to mean 0 and variance 1.")
-    ] = False,
-    pca: Annotated[
-        str | None,
-        Parameter(
-            metavar="N",
-            group=INPUT,
-            help="First reduce to this many components, or share of variance.",
-        ),
-    ] = None,
+    reading: ReadingToFit = _AS_USUAL,
+    preparing: Preparing = _UNPREPARED,
     running: Running = _ON_THREADS,
     checkpoint: Annotated[
         str | None,
@@ -112,26 +93,15 @@ def fit(
     ] = None,
 ) -> None:
     """Fit a model to files."""
-    from dunsup.io.columns import ReadOptions
-    from dunsup.workflow.fitting import build_steps, fit_files
-    from dunsup.workflow.methods import flag_of
+    from dunsup.workflow.fitting import fit_files
+    from dunsup.workflow.steps import build_steps
     from dunsup.workflow.summary import summarize
 
-    is_text = reading.text is not None or method == "count"
-    if text and not is_text:
-        raise ValueError(f"{flag_of(next(iter(text)))} is for documents, so it needs --text.")
+    options = reading.options()
     model = fit_files(
-        build_steps(
-            method,
-            parameters,
-            text=text if is_text else None,
-            vocabulary=reading.vocabulary,
-            tfidf=tfidf,
-            standardize=standardize,
-            pca=pca,
-        ),
+        build_steps(method, parameters, preparing.record(), options, text),
         files,
-        ReadOptions(**reading.given(), weights=weights),
+        options,
         running.start(checkpoint),
         model_path=output,
         results_path=write,
@@ -216,10 +186,9 @@ def convert(
     *files: Files, output: Target, reading: Reading = _AS_USUAL, running: Running = _ON_THREADS
 ) -> None:
     """Write files in another format, with their ids. Zarr is the quickest to fit."""
-    from dunsup.io.columns import ReadOptions
     from dunsup.workflow import converting
 
-    options = ReadOptions(**reading.given())
+    options = reading.options()
     _tell_written(converting.convert(files, options, running.start(), target=output), output)
 
 

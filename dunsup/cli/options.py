@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter
 
 from dunsup.workflow.lists import items
+
+if TYPE_CHECKING:
+    from dunsup.io.columns import ReadOptions
+    from dunsup.workflow.steps import Preparation
 
 METHOD, INPUT, OUTPUT, RUN, TEXT = (
     Group(name, sort_key=rank)
@@ -60,6 +64,8 @@ class Reading:
     """What else marks a gap among numbers."""
     header: bool | None = None
     """Whether a CSV's first line names the columns, where that is ambiguous."""
+    array: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """The array to read, where a Zarr group or an HDF5 file holds several."""
     vocabulary: Annotated[str | None, Parameter(metavar="FILE")] = None
     """The words of a sparse matrix's columns or, with --text, those to count; one on each line."""
 
@@ -67,6 +73,12 @@ class Reading:
         """Those fields of `ReadOptions` that were typed."""
         typed = {name: value for name, value in vars(self).items() if value is not None}
         return {name: items(v) if isinstance(v, list) else v for name, v in typed.items()}
+
+    def options(self) -> "ReadOptions":
+        """The options as jobs take them."""
+        from dunsup.io.columns import ReadOptions
+
+        return ReadOptions(**self.given())
 
 
 @Parameter(name="*", group=INPUT)
@@ -80,6 +92,34 @@ class ReadingWithText(Reading):
     """What a document of plain text is (default: a line of a file, or a file of a folder)."""
     encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
     """That of plain text (default: UTF-8)."""
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class ReadingToFit(ReadingWithText):
+    """How files are read by the commands that fit models."""
+
+    weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    """The column of sample weights."""
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class Preparing:
+    """The steps before the method, which are saved with the model."""
+
+    tfidf: bool | None = None
+    """First weight counts by TF-IDF (default: with --text, but not for topic models)."""
+    standardize: Switch = False
+    """First scale each column to mean 0 and variance 1."""
+    pca: Annotated[str | None, Parameter(metavar="N")] = None
+    """First reduce to this many components, or share of variance."""
+
+    def record(self) -> "Preparation":
+        """The options as jobs take them."""
+        from dunsup.workflow.steps import Preparation
+
+        return Preparation(**vars(self))
 
 
 def with_bare_text(tokens: Sequence[str]) -> list[str]:

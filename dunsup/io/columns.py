@@ -32,6 +32,7 @@ class ReadOptions:
     encoding: str | None = None
     vocabulary: str | Sequence[str] | None = None
     """A path or the words. Formats are given the words."""
+    array: str | None = None
     n_columns: int | None = None
     """The width of a sparse matrix whose file does not state it, if a model does."""
 

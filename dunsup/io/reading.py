@@ -38,6 +38,7 @@ def read(
     weights: str | int | None = None,
     na_values: Names | float = (),
     header: bool | None = None,
+    array: str | None = None,
     text: str | int | bool | None = None,
     document: Literal["line", "file"] | None = None,
     encoding: str | None = None,
@@ -65,6 +66,8 @@ def read(
         What marks a gap among numbers, besides an empty cell, NA, NaN, null and their kin.
     header : bool, optional
         Whether a CSV's first line names the columns. It is needed only where that is ambiguous.
+    array : str, optional
+        The array to read, where a Zarr group or an HDF5 file holds several.
     text : name or True, optional
         The column of documents in JSON Lines, CSV or Parquet. The rows are then text, for
         `CountVectorizer`. True stands for plain text, or for the column named "text".
@@ -97,6 +100,7 @@ def read(
         document,
         encoding,
         vocabulary,
+        array=array,
     )
     return dataset_of(open_inputs(data_files(paths, options), options), options)
 

@@ -92,7 +92,7 @@ def _columns(inputs: Sequence[Input]) -> dict[str, Columns]:
 
 def _matched(stored: ReadOptions, names: list[str] | None, inputs: Sequence[Input]) -> ReadOptions:
     """How to find the model's columns: by name if both sides have names, and else by position."""
-    general = ReadOptions(na_values=stored.na_values, header=stored.header)
+    general = ReadOptions(na_values=stored.na_values, header=stored.header, array=stored.array)
     if names and inputs[0].named:
         columns = _columns(inputs)
         require_in_all(columns, names, " The model needs all columns that it was fitted on.")

@@ -10,8 +10,9 @@ import pandas as pd
 from sklearn.datasets import load_wine
 
 from dunsup.io.columns import ReadOptions
-from dunsup.workflow.fitting import build_steps, fit_files
+from dunsup.workflow.fitting import fit_files
 from dunsup.workflow.running import Run
+from dunsup.workflow.steps import Preparation, build_steps
 from dunsup.workflow.summary import Passage, Table, summarize
 
 _FIT = "dunsup fit kmeans {} --standardize --n-clusters 3 -o model.zarr --write labels.csv"
@@ -29,7 +30,7 @@ def demo(run: Run) -> Iterator[Passage]:
     yield f"$ {_FIT.format('wines.csv')}\n"
     with tempfile.TemporaryDirectory(prefix="dunsup-demo-") as folder, chdir(folder):
         wines.to_csv("wines.csv", index=False)
-        steps = build_steps("kmeans", {"n_clusters": 3}, standardize=True)
+        steps = build_steps("kmeans", {"n_clusters": 3}, Preparation(standardize=True))
         model = fit_files(
             steps,
             ["wines.csv"],

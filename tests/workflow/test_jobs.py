@@ -9,8 +9,9 @@ from dunsup.io import parquet
 from dunsup.io.columns import ReadOptions
 from dunsup.io.csv import parsing
 from dunsup.workflow.applying import apply_model
-from dunsup.workflow.fitting import build_steps, fit_files
+from dunsup.workflow.fitting import fit_files
 from dunsup.workflow.running import Run
+from dunsup.workflow.steps import Preparation, build_steps
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,11 @@ def reads(tmp_path, monkeypatch):
 @pytest.mark.parametrize("results", [None, "out.zarr"])
 def test_a_fit_decodes_each_block_once(method, steps, results, reads):
     fit_files(
-        build_steps(method, {}, **steps), ["a.csv"], ReadOptions(), Run(), results_path=results
+        build_steps(method, {}, Preparation(**steps)),
+        ["a.csv"],
+        ReadOptions(),
+        Run(),
+        results_path=results,
     )
     assert len(reads) > 5
     assert set(reads.values()) == {1}

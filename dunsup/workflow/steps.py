@@ -1,0 +1,78 @@
+"""The steps of a model: those that prepare the rows, and last the method's estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dunsup.engine import Dataset
+from dunsup.estimator import Estimator
+from dunsup.io.columns import ReadOptions
+from dunsup.text import CountVectorizer
+from dunsup.workflow.documents import count_words, is_text_step, is_topic_model, vectorizer
+from dunsup.workflow.methods import SEED, flag_of, methods
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """What is done to the rows before the method sees them. Each field is an option's value."""
+
+    tfidf: bool | None = None
+    standardize: bool = False
+    pca: str | float | None = None
+
+
+_NOTHING, _AS_USUAL = Preparation(), ReadOptions()
+
+
+def build_steps(
+    method: str,
+    parameters: Mapping[str, Any],
+    preparation: Preparation = _NOTHING,
+    reading: ReadOptions = _AS_USUAL,
+    text: Mapping[str, Any] = {},
+) -> list[Estimator]:
+    """The unfitted steps. `text` holds those of the vectorizer's options that were given."""
+    known, vocabulary = methods(), next(iter(reading.other_inputs), None)
+    if method == CountVectorizer.method:
+        if any(vars(preparation).values()):
+            raise ValueError("count takes text, so no step can come before it.")
+        return [vectorizer({**text, **parameters}, vocabulary, is_last=True)]
+    if text and reading.text is None:
+        raise ValueError(f"{flag_of(next(iter(text)))} is for documents, so it needs --text.")
+    last = known[method].build(parameters)
+    steps = [] if reading.text is None else [vectorizer(text, vocabulary, is_last=False)]
+    takes_weights = steps and not (is_topic_model(last) or is_text_step(last))
+    if takes_weights if preparation.tfidf is None else preparation.tfidf:
+        steps.append(known["tfidf"].build({}))
+    if preparation.standardize:
+        steps.append(known["standardize"].build({}))
+    if preparation.pca is not None:
+        seed = {SEED: parameters[SEED]} if SEED in parameters else {}
+        values = {"n_components": preparation.pca, **seed}
+        steps.append(known["pca"].build(values, {"n_components": "--pca"}))
+    return [*steps, last]
+
+
+def training_rows(
+    steps: Sequence[Estimator], data: Dataset, *, reused: bool
+) -> tuple[Sequence[Estimator], Dataset]:
+    """The steps that are still to be fitted, and their input, which is decoded only once.
+
+    Text comes back counted. `reused` says that the rows are needed again after one fit.
+    """
+    if isinstance(steps[0], CountVectorizer):
+        return steps[1:], count_words(steps[0], data)
+    if len(steps) > 1 or reused:  # A lone iterative method keeps a cache of its own.
+        data = (data if data.dtype == np.float16 else data.floats()).cache()
+    return steps, data
+
+
+def prepare(steps: Sequence[Any], data: Dataset) -> Dataset:
+    """Fit some preparing steps in turn, and return the rows as they leave the last, lazily."""
+    for step in steps:
+        data = step.fit(data).transform(data)
+    return data
