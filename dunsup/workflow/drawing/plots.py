@@ -142,7 +142,7 @@ def _layer(svg: Element, layer: Layer, x: Scale, y: Scale, colour: str) -> None:
             _add(svg, "image", href=address, preserveAspectRatio="none", **box)
         case Tags():
             style = {"fill": INK, "font-size": 14, "font-weight": 700, "text-anchor": "middle"}
-            for index in np.flatnonzero(shown):
+            for index in np.flatnonzero(shown).tolist():
                 place = {"x": xs[index], "y": ys[index] + 5}
                 _add(svg, "text", layer.texts[index], **place, **style, **_HALO)
         case Threshold():
