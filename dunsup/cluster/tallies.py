@@ -9,10 +9,8 @@ import scipy.sparse
 
 from dunsup.cluster.bounds import Relabelled
 from dunsup.engine import Block
-from dunsup.numerics.arrays import Matrix, Vector, read_only
+from dunsup.numerics.arrays import Matrix, Vector, read_only, weights_or_empty
 from dunsup.numerics.compiling import inlined, kernel
-
-_ONES = read_only(np.empty(0))
 
 
 class Shifts(NamedTuple):
@@ -54,7 +52,7 @@ def tally(block: Block, labels: Vector, means: Matrix, changes: Relabelled | Non
         changes = Relabelled(np.arange(len(labels), dtype=np.int32), np.full_like(labels, -1))
     if not isinstance(block.values, np.ndarray):
         return _sparse_tally(block, labels, len(means), changes)
-    weights = _ONES if block.weights is None else block.weights
+    weights = weights_or_empty(block.weights)
     joined, clusters, sums, n_moved = _dense_tally(
         block.values, weights, labels, read_only(means), *changes
     )
@@ -65,9 +63,7 @@ def sizes_and_inertia(
     block: Block, labels: Vector, squares: Vector, n_clusters: int
 ) -> tuple[Vector, float]:
     """Each cluster's weight, and the weighted sum of the rows' squared distances."""
-    return _sizes_and_inertia(
-        _ONES if block.weights is None else block.weights, labels, squares, n_clusters
-    )
+    return _sizes_and_inertia(weights_or_empty(block.weights), labels, squares, n_clusters)
 
 
 @kernel

@@ -37,6 +37,14 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def weights_or_empty(weights: Vector | None) -> Vector:
+    """Weights for a kernel, which takes an empty array for ones and so needs no second variant."""
+    return _NO_WEIGHTS if weights is None else weights
+
+
+_NO_WEIGHTS = read_only(np.empty(0))
+
+
 def canonical(values: Any) -> Rows:
     """Rows in the one layout that kernels are compiled for, copied only if they are not in it.
 
@@ -104,6 +112,12 @@ def require_finite(values: Rows) -> None:
         else:
             row = np.searchsorted(values.indptr, position, side="right") - 1
             column = values.indices[position]
-        what = "missing (NaN)" if np.isnan(flat[position]) else "infinity"
-        advice = "Fill it in, or leave out the row or the column."
+        if np.isnan(flat[position]):
+            what = "missing (NaN)"
+            advice = (
+                "Pass --missing drop or --missing mean (in Python, SimpleImputer), "
+                "or leave out the column."
+            )
+        else:
+            what, advice = "infinity", "Fill it in, or leave out the row or the column."
         raise BadValue(int(row), int(column), f"the value is {what}. {advice}")

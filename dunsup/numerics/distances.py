@@ -79,6 +79,24 @@ def dense_square(values: Matrix, row: int, points: Matrix, point: int) -> float:
 
 
 @inlined
+def tile_squares(tile: Matrix, points: Matrix, a: int) -> tuple[Any, Any, Any, Any]:
+    """The squared distances of a tile's rows to `POINTS_AT_ONCE` points from number `a` on.
+
+    They come from differences, in the tile's type. The last point stands in for any past it.
+    """
+    last = len(points) - 1
+    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+    to_a = to_b = to_c = to_d = splat(tile, 0)
+    for j in range(points.shape[1]):
+        x = load(tile, j * lane_count(tile))
+        from_a, from_b = x - splat(x, points[a, j]), x - splat(x, points[b, j])
+        from_c, from_d = x - splat(x, points[c, j]), x - splat(x, points[d, j])
+        to_a, to_b = fma(from_a, from_a, to_a), fma(from_b, from_b, to_b)
+        to_c, to_d = fma(from_c, from_c, to_c), fma(from_d, from_d, to_d)
+    return to_a, to_b, to_c, to_d
+
+
+@inlined
 def sparse_square(data: Vector, indices: Vector, point: Vector, norm: Vector) -> float:
     """The squared distance of a sparse row to a point whose `split_norms` are `norm`."""
     # What the row's columns leave of the point's norm is a small difference of large sums.
@@ -148,15 +166,7 @@ def _dense_all(values: Matrix, points: Matrix, exact: Matrix, distances: Matrix)
         fill_tile(tile, values, rows, first)
         least, most = splat(values, np.inf), splat(values, 0)
         for a in range(0, len(points), POINTS_AT_ONCE):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            to_a = to_b = to_c = to_d = splat(values, 0)
-            for j in range(n_columns):
-                x = load(tile, j * lanes)
-                from_a, from_b = x - splat(x, points[a, j]), x - splat(x, points[b, j])
-                from_c, from_d = x - splat(x, points[c, j]), x - splat(x, points[d, j])
-                to_a, to_b = fma(from_a, from_a, to_a), fma(from_b, from_b, to_b)
-                to_c, to_d = fma(from_c, from_c, to_c), fma(from_d, from_d, to_d)
-            for point, square in enumerate((to_a, to_b, to_c, to_d)):
+            for point, square in enumerate(tile_squares(tile, points, a)):
                 store(found, (a + point) * lanes, sqrt(square))
                 least = where_less(square, least, square, least)
                 most = where_less(most, square, square, most)

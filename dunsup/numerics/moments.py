@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dunsup.numerics.arrays import Matrix, Rows, Vector, require_finite
+from dunsup.numerics.arrays import Matrix, Rows, Vector, require_finite, weights_or_empty
 from dunsup.numerics.compiling import kernel
 
 # Narrow rows are laid side by side up to this many values, so that the loop fills vector registers.
@@ -43,10 +43,10 @@ def moments_of(values: Rows, weights: Vector | None) -> Moments:
     """
     n_rows, n_columns = values.shape
     weight = float(n_rows if weights is None else weights.sum())
+    weights = weights_or_empty(weights)
     if isinstance(values, np.ndarray):
-        mean, squares = _dense_moments(values, _NO_WEIGHTS if weights is None else weights)
+        mean, squares = _dense_moments(values, weights)
     else:
-        weights = _NO_WEIGHTS if weights is None else weights
         mean, squares = _sparse_moments(
             values.data, values.indices, values.indptr, n_columns, weights, weight
         )
@@ -84,10 +84,6 @@ def degrees_of_freedom(weight: float, squared_weights: float) -> float:
     if not freedom > 4 * np.finfo(np.float64).eps * weight:
         raise ValueError("A covariance needs at least 2 rows with weight, and got 1 sample.")
     return freedom
-
-
-_NO_WEIGHTS = np.empty(0)
-_NO_WEIGHTS.flags.writeable = False
 
 
 @kernel

@@ -41,10 +41,8 @@ class Centres(NamedTuple):
         negated = np.zeros((n_groups, n_columns, group), dtype)
         half_norms, origin = np.full(n_groups * group, np.inf, dtype), np.zeros(n_columns, dtype)
         if not sparse:
-            # The median of a few centres is near most rows even if some centres are outliers.
-            few = np.sort(points[:: max(1, n_centres // 9)], axis=0)
-            origin[:] = few[len(few) // 2]
-        _lay_out(points, origin, negated, half_norms)
+            origin[:] = middle_of(points)
+        lay_out(points, origin, negated, half_norms)
         norms = split_norms(points) if sparse else np.empty((0, 2))
         return cls(points, *map(read_only, (negated, half_norms, origin, norms)))
 
@@ -85,8 +83,15 @@ def search(values: Rows, centres: Centres, found: Nearest, rows: Vector | None =
         _search_sparse(values.data, values.indices, values.indptr, rows, *layout, *found[:2])
 
 
+def middle_of(points: Matrix) -> Vector:
+    """The median of a few centres, which is near most rows even if some centres are outliers."""
+    few = np.sort(points[:: max(1, len(points) // 9)], axis=0)
+    return few[len(few) // 2]
+
+
 @kernel
-def _lay_out(points: Matrix, origin: Vector, negated: Any, half_norms: Vector) -> None:
+def lay_out(points: Matrix, origin: Vector, negated: Any, half_norms: Vector) -> None:
+    """Fill `negated`, of shape (groups, columns, centres of a group), and `half_norms`."""
     group = negated.shape[2]
     for centre in range(len(points)):
         target, norm = negated[centre // group, :, centre % group], 0.0
@@ -103,7 +108,7 @@ def _error(like: Vector, n_terms: int) -> float:
 
 
 @inlined
-def _distance_range(scores: Any, norms: Any, like: Vector, n_terms: int) -> tuple[Any, Any]:
+def score_range(scores: Any, norms: Any, like: Vector, n_terms: int) -> tuple[Any, Any]:
     """Bounds on the distances behind these scores. Overflow makes them 0 and infinity, or NaN."""
     error, limits, zero = _error(like, n_terms), np.finfo(like.dtype), splat(like, 0)
     squares = fma(splat(like, 2), scores, norms)
@@ -193,8 +198,8 @@ def _search_dense(
         fill_tile(tile, values, rows, first)
         norms = _centre_tile(tile, origin)
         best, second, nearest = _score_tile(tile, negated, half_norms, scores)
-        _, upper = _distance_range(best, norms, tile, n_columns)
-        margin = _distance_range(second, norms, tile, n_columns)[0] - upper
+        _, upper = score_range(best, norms, tile, n_columns)
+        margin = score_range(second, norms, tile, n_columns)[0] - upper
         for field, value in enumerate((nearest, margin, best, norms, upper)):
             store(outcome, field * lanes, value)
         n_lanes = min(lanes, len(rows) - first)
@@ -212,7 +217,7 @@ def _search_dense(
                             least, labels[row] = square, centre
         if len(lower):
             for centre in range(len(points)):
-                low, _ = _distance_range(load(scores, centre * lanes), norms, tile, n_columns)
+                low, _ = score_range(load(scores, centre * lanes), norms, tile, n_columns)
                 store(scores, centre * lanes, low)
             for lane in range(n_lanes):
                 row = np.uint64(rows[np.uint64(first + lane)])
@@ -252,8 +257,8 @@ def _search_sparse(
             second = min(second, max(best, scores[centre]))
             if scores[centre] < best:
                 best, labels[row] = scores[centre], centre
-        low, _ = _distance_range(splat(data, second), splat(data, norm), data, len(x))
-        _, high = _distance_range(splat(data, best), splat(data, norm), data, len(x))
+        low, _ = score_range(splat(data, second), splat(data, norm), data, len(x))
+        _, high = score_range(splat(data, best), splat(data, norm), data, len(x))
         store(margin, 0, low - high)
         bounds[row] = margin[0]
         if not margin[0] > 0:

@@ -1,0 +1,1 @@
+"""Scores of how well labels divide rows into clusters."""
