@@ -8,10 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dunsup.engine import Dataset
 from dunsup.numerics.arrays import Rows
+
+_MOST_STEPS, _MOST_DOTS = 500, 40
 
 
 class Axis(NamedTuple):
@@ -121,3 +124,11 @@ class Pictured(Protocol):
         `data` is the report's input as this estimator takes it, and `sample` holds a few thousand
         of its rows.
         """
+
+
+def convergence(values: ArrayLike, measure: Axis, caption: str, step: str = "iteration") -> Plot:
+    """The history of a fit, with a value for each step."""
+    history = np.asarray(values, np.float64)
+    shown = np.unique(np.linspace(0, len(history) - 1, min(len(history), _MOST_STEPS), dtype=int))
+    line = Line(shown + 1, history[shown], dots=len(shown) <= _MOST_DOTS)
+    return Plot("Convergence", Axis(step), measure, [line], caption)
