@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.decomposition.exact import by_covariance, by_tsqr
+from dunsup.decomposition.matching import MatchedComponents
 from dunsup.decomposition.randomized import Effort, by_iteration, require_room
 from dunsup.decomposition.residuals import Residuals
 from dunsup.decomposition.spectrum import Spectrum
@@ -26,7 +27,7 @@ Solver: TypeAlias = Literal["auto", "covariance_eigh", "tsqr", "randomized", "fu
 _SMALL_SIDE, _LARGE_SIDE = 256, 4096
 
 
-class Decomposition(NumberedOutputs, Transformer):
+class Decomposition(MatchedComponents, NumberedOutputs, Transformer):
     """A model that maps rows onto orthonormal components."""
 
     n_oversamples: int
@@ -101,8 +102,8 @@ class Decomposition(NumberedOutputs, Transformer):
         centre, values = self._centre(), self.singular_values_
         # A row's parts along the leading components cancel on their way into the last that
         # is not empty.
-        size = np.hypot(values[0], np.sqrt(self.n_rows_ * (centre @ centre)) * schema.sparse)
-        precision = precision_for(schema.dtype, size, values[values >= 1e-12 * values[0]][-1])
+        size = np.hypot(values.max(), np.sqrt(self.n_rows_ * (centre @ centre)) * schema.sparse)
+        precision = precision_for(schema.dtype, size, values[values >= 1e-12 * values.max()].min())
         matrix = self.components_.T / self._scales()
         project = Projection.of(matrix, precision, sparse=schema.sparse, centre=centre)
         return RowFunction(project.apply, numbered("component", self.n_components_, schema.dtype))

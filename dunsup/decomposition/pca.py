@@ -145,7 +145,7 @@ class PCA(Decomposition):
         if not self.whiten:
             return super()._scales()
         variances = self.explained_variance_
-        return np.sqrt(np.where(variances > self._rounding_, variances, variances[0] or 1.0))
+        return np.sqrt(np.where(variances > self._rounding_, variances, variances.max() or 1.0))
 
     def _results(self) -> dict[str, Result]:
         return super()._results() | {"log_density": self._log_density}
@@ -154,7 +154,7 @@ class PCA(Decomposition):
         """The inverse variance along each component, and along every other direction."""
         # Where the training rows do not vary at all, the density is very narrow and still finite.
         least = np.maximum(
-            self._rounding_, np.finfo(np.float64).eps ** 2 * (not self._rounding_[0])
+            self._rounding_, np.finfo(np.float64).eps ** 2 * (not self._rounding_.any())
         )
         along = 1 / np.maximum(self.explained_variance_, np.maximum(self.noise_variance_, least))
         is_complete = self.n_components_ == self.n_features_in_

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from dunsup.numerics.arrays import BadValue, Rows, Vector, stack
+from dunsup.engine.grid import Grid
+from dunsup.numerics.arrays import Array, BadValue, Rows, Vector, stack
 
 if TYPE_CHECKING:
     import pyarrow
@@ -43,6 +44,8 @@ class Block(NamedTuple):
     text: Any = None
     """The rows' documents, as an Arrow array of large strings with no nulls or a list of the
     user's own, or the terms that a vectorizer has found in them. `values` then has no columns."""
+    dropped: Any = None
+    """Which of the input's rows were left out for their gaps, so that results get them back."""
 
     @classmethod
     def of_text(cls, documents: Any, **others: Any) -> Block:
@@ -114,6 +117,10 @@ class Schema(NamedTuple):
     """Whether each row is a document, and has no columns."""
     sparse_row_bytes: int | None = None
     """About the size of a sparse row, for the result of a map whose input is not sparse."""
+    grid: Grid | None = None
+    """The shape that a row had, and its coordinates, if it was an image or a map."""
+    raw_counts: bool = False
+    """Whether the rows are cells' counts of molecules, as they were measured."""
 
     @classmethod
     def of_text(cls, **others: Any) -> Schema:
@@ -122,12 +129,14 @@ class Schema(NamedTuple):
 
     @classmethod
     def of(cls, shape: tuple[int, ...], dtype: np.dtype[Any], *, sparse: bool = False) -> Schema:
-        """The schema of an array, which is checked to be a table of numbers."""
-        if len(shape) not in (1, 2):
+        """The schema of an array of numbers. Rows of several dimensions are laid flat."""
+        if not shape:
             raise ValueError(f"Expected an array of rows and columns, not one of shape {shape}.")
         if dtype.kind not in "biuf":
             raise ValueError(f"Expected real numbers, not values of type {dtype}.")
-        return cls(tuple(shape[1:]), dtype.newbyteorder("="), sparse=sparse)
+        grid = Grid(tuple(shape[1:])) if len(shape) > 2 else None
+        row_shape = (grid.size,) if grid else tuple(shape[1:])
+        return cls(row_shape, dtype.newbyteorder("="), sparse=sparse, grid=grid)
 
     @property
     def n_columns(self) -> int:
@@ -139,6 +148,10 @@ class Schema(NamedTuple):
         if self.sparse and self.sparse_row_bytes is not None:
             return self.sparse_row_bytes
         return self.n_columns * self.dtype.itemsize
+
+    def flat(self, values: Array) -> Array:
+        """Rows of the array that this is the schema `of`, laid flat."""
+        return values.reshape(len(values), *self.row_shape)
 
     def no_rows(self) -> Rows:
         """The values of an empty block."""

@@ -51,6 +51,8 @@ def from_collection(X: Any, *, like: Dataset | None = None, keep_chunks: bool = 
     default are those chunks with small ones merged and large ones divided.
     """
     schema = _frame_schema(X) if is_frame(X) else _array_schema(X)
+    if schema.grid:  # Chunks that are whole in the later dimensions lie side by side when flat.
+        X = X.rechunk(dict.fromkeys(range(2, X.ndim), -1))
     graph, rows_of_keys = _graph_and_keys(X)
     row_bytes = schema.row_bytes
     if schema.sparse:
@@ -192,7 +194,8 @@ def _tile(chunk: Any, rows: slice, schema: Schema) -> Rows:
         )
     if np.ma.is_masked(chunk):
         raise ValueError("The Dask array has masked values. Fill them in, or leave the rows out.")
-    return np.asarray(chunk[rows], schema.dtype)
+    values = np.asarray(chunk[rows], schema.dtype)
+    return values.reshape(len(values), math.prod(values.shape[1:])) if schema.grid else values
 
 
 def _values(load: Callable[[], Block], _: Any) -> Rows:

@@ -23,8 +23,13 @@ TEXT_GROWTH = 4
 
 
 def is_lazy(X: Any) -> bool:
-    """Whether `X` is a kind of input that is not in memory."""
-    return isinstance(X, Dataset) or collections.is_collection(X) or _is_zarr(X)
+    """Whether `X` is a kind of input that need not be in memory."""
+    return isinstance(X, Dataset) or collections.is_collection(X) or _is_zarr(X) or is_cube(X)
+
+
+def is_cube(X: Any) -> bool:
+    """Whether `X` is an `xarray.DataArray`."""
+    return "xarray" in sys.modules and isinstance(X, sys.modules["xarray"].DataArray)
 
 
 def as_dataset(X: Any) -> Dataset:
@@ -117,11 +122,13 @@ def _spans(lengths: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _slice_rows(array: Any, name: str, start: int, stop: int) -> Block:
-    return Block(np.asarray(array[start:stop]), origin=RowNumbers(start, name))
+    values = np.asarray(array[start:stop])
+    return Block(Schema.of(values.shape, values.dtype).flat(values), origin=RowNumbers(start, name))
 
 
 def _from_memory(values: Rows, lengths: Sequence[int]) -> Dataset:
     schema = Schema.of(values.shape, values.dtype, sparse=scipy.sparse.issparse(values))
+    values = schema.flat(values) if schema.grid else values
     views = [(start, _view(values, start, stop)) for start, stop in _spans(lengths)]
     parts = [Part(partial(Block, origin=RowNumbers(start)), (view,)) for start, view in views]
     nbytes = max(size_of(view) for _, view in views)

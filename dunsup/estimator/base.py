@@ -17,7 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dunsup.engine import Dataset, Schema, collections
 from dunsup.engine.blas import one_blas_thread
+from dunsup.engine.cells import on_grid, without_empty_cells
 from dunsup.engine.checkpoint import checkpointed
+from dunsup.engine.grid import Grid
 from dunsup.engine.inputs import is_lazy, weighted
 from dunsup.estimator.parameters import check_parameters, draw_seed
 from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, same_columns, table_of
@@ -39,6 +41,8 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     n_rows_: int
+    grid_: dict[str, Any]
+    """The record of a `Grid`, if the rows were images or maps."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit the model to the rows of `X`.
@@ -69,6 +73,11 @@ class Estimator(BaseEstimator):
         """
         data = self._matched(data)
         return data, {name: _make(result, data) for name, result in self._results().items()}
+
+    @property
+    def grid(self) -> Grid | None:
+        """The shape and coordinates of the rows that the model was fitted on, if they had any."""
+        return Grid.of_record(self.grid_) if hasattr(self, "grid_") else None
 
     def stored_parameters(self) -> dict[str, Any]:
         """The parameters in the form in which a model file holds them."""
@@ -120,6 +129,8 @@ class Estimator(BaseEstimator):
     def _apply_to_results(self, X: Any, n_columns: int, result: Result) -> Any:
         """As `_apply`, for an `X` that is itself a result of the model."""
         data = table_of(X, for_results=True, estimator=self)
+        if n_columns == self.n_features_in_ and (grid := self.grid) and _are_alike(data, grid):
+            data = on_grid(data, grid)
         if data.n_features != n_columns:
             raise ValueError(f"X has {data.n_features} columns, and {n_columns} are expected.")
         return apply_to(X, data, _make(result, data))
@@ -127,7 +138,7 @@ class Estimator(BaseEstimator):
     def _feature_schema(self, dtype: Any, *, sparse: bool = False) -> Schema:
         """The schema of rows with the columns that the model was fitted on."""
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        return Schema((self.n_features_in_,), np.dtype(dtype), names, sparse)
+        return Schema((self.n_features_in_,), np.dtype(dtype), names, sparse, grid=self.grid)
 
     def _matched(self, X: Any, *, reset: bool = False, for_results: bool = False) -> Dataset:
         """`X` as a data set. Its columns become the model's, or are checked against those."""
@@ -139,16 +150,19 @@ class Estimator(BaseEstimator):
             # on files have names, and hand each other bare arrays when the input is in memory.
             if reset or self._has_other_names(data.schema.names):
                 validate_data(self, collections.outline(X), reset=reset, skip_check_array=True)
-            return self._of_known_width(data)
-        data = table_of(X, for_results=for_results)
-        names = data.schema.names
-        if reset:
-            self.n_features_in_ = data.n_features
-            if names:
-                self.feature_names_in_ = np.array(names, dtype=object)
-        elif self._has_other_names(names):
-            return data.select(tuple(self.feature_names_in_))
-        return self._of_known_width(data)
+        else:
+            data = table_of(X, for_results=for_results)
+            if not reset and self._has_other_names(data.schema.names):
+                data = data.select(tuple(self.feature_names_in_))
+        if not reset:
+            return self._of_known_width(on_grid(data, self.grid))
+        data = without_empty_cells(data)
+        self.n_features_in_ = data.n_features
+        if data.schema.names:
+            self.feature_names_in_ = np.array(data.schema.names, dtype=object)
+        if data.schema.grid:
+            self.grid_ = data.schema.grid.record()
+        return data
 
     def _has_other_names(self, names: Sequence[str] | None) -> bool:
         if names is None or not hasattr(self, "feature_names_in_"):
@@ -171,6 +185,12 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _are_alike(data: Dataset, grid: Grid) -> bool:
+    """Whether the rows lie on such a grid, and are not results such as components."""
+    given = data.schema.grid
+    return given is not None and (len(given.shape) > 1 or given.dimensions == grid.dimensions)
 
 
 def _make(result: Result, data: Dataset) -> RowFunction:

@@ -72,7 +72,7 @@ def table_of(X: Any, *, for_results: bool = False, estimator: Any = None) -> Dat
     if not is_lazy(X):
         if np.ma.is_masked(X):
             raise ValueError("The array has masked values. Fill them in, or leave the rows out.")
-        check = partial(check_array, accept_sparse="csr", ensure_all_finite=False)
+        check = partial(check_array, accept_sparse="csr", ensure_all_finite=False, allow_nd=True)
         data = as_dataset(check(X, estimator=estimator))
         names = names_of_sparse(X) or tuple(getattr(X, "columns", ()))
         if names and all(isinstance(name, str) for name in names):

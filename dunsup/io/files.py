@@ -82,13 +82,19 @@ def find_files(paths: Paths, is_data: Callable[[File], bool]) -> list[File]:
     return sorted(found.values(), key=_natural_order)
 
 
+def without_secrets(url: str) -> str:
+    """A URL without its user, password and signature, to be shown or stored."""
+    return re.sub(r"(?<=://)[^/]*@", "", re.sub(r"(https?://[^?]*)\?.*", r"\1", url))
+
+
 def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
     if not typed:
         raise ValueError("An input's name is empty.")
+    shown = without_secrets(typed)
     try:
         system, path = fsspec.url_to_fs(typed)
     except ImportError as error:
-        raise ValueError(f"Cannot read {typed}: {error}.") from None
+        raise ValueError(f"Cannot read {shown}: {error}.") from None
     if system.exists(path):  # A name with brackets in it is a name before it is a pattern.
         matches = [path]
     elif re.search(r"[*?[]", path):
@@ -97,13 +103,13 @@ def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
             match for match in system.glob(path) if not _is_hidden(match[depth:], path[depth:])
         ]
         if not matches:
-            raise FileNotFoundError(f"No file matches {typed}.")
+            raise FileNotFoundError(f"No file matches {shown}.")
     else:
-        raise FileNotFoundError(f"{typed} does not exist.")
+        raise FileNotFoundError(f"{shown} does not exist.")
 
     def name_of(path: str) -> str:
         if not isinstance(system, LocalFileSystem):
-            return system.unstrip_protocol(path)
+            return without_secrets(system.unstrip_protocol(path))
         is_below = not Path(typed).is_absolute() and Path(path).is_relative_to(Path.cwd())
         return str(Path(path).relative_to(Path.cwd())) if is_below else path
 
@@ -119,12 +125,12 @@ def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
         return skipped  # Opening these says what is wrong with them.
     if skipped:
         warnings.warn(
-            f"Skipped {len(skipped):,} of the files in {typed}, such as {skipped[0].name}: "
+            f"Skipped {len(skipped):,} of the files in {shown}, such as {skipped[0].name}: "
             "their format is not one that dunsup reads.",
             stacklevel=2,
         )
     if not files and system.isdir(path):
-        raise FileNotFoundError(f"The folder {typed} holds no data files.")
+        raise FileNotFoundError(f"The folder {shown} holds no data files.")
     return files
 
 

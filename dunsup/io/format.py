@@ -58,6 +58,8 @@ class Format(NamedTuple):
     """Writes a folder of ordered parts, if the format has such a form."""
     holds_ids: bool = True
     write_sparse: Callable[[Dataset, Path], None] | None = None
+    has_arrays: bool = False
+    """Whether a file may hold several, of which `ReadOptions.array` names one."""
 
 
 def row_bytes(selection: Selection) -> int:

@@ -17,7 +17,9 @@ def _also_gzipped(*suffixes: str) -> tuple[str, ...]:
     return (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
 
 
-ZARR = Format("Zarr", (".zarr",), zarr.open_files, zarr.write, write_sparse=zarr.write_sparse)
+ZARR = Format(
+    "Zarr", (".zarr",), zarr.open_files, zarr.write, write_sparse=zarr.write_sparse, has_arrays=True
+)
 CSV = Format("CSV", _also_gzipped(".csv", ".tsv", ".txt"), csv.open_files, csv.write)
 UCI = Format("a UCI bag of words", _also_gzipped(".uci"), coordinates.open_uci)
 LDAC = Format("LDA-C", _also_gzipped(".ldac", ".lda-c"), ldac.open_files)

@@ -45,6 +45,7 @@ class NpyInput:
         if (size := self._layout.offset + shape[0] * self._schema.row_bytes) != file.size:
             raise file.damaged(f"it has {file.size:,} bytes, and its header says {size:,}")
         self.file, self.flat = file, len(shape) == 1
+        self.grid = self._schema.grid
         self.columns = numbered_columns(self._schema.n_columns, self._schema.dtype)
 
     def nbytes(self, selection: Selection) -> int:
@@ -94,10 +95,12 @@ def _load(
             columns = np.empty((len(names), stop - start), layout.dtype)
             for index, column in enumerate(columns):
                 _fill(column, stream, layout.offset + (index * n_rows + start) * size)
-            values = transposed(columns)
+            values = transposed(columns).reshape(stop - start, *row_shape[::-1])
+            values = values.transpose(0, *range(len(row_shape), 0, -1))
         else:
             values = np.empty((stop - start, *row_shape), layout.dtype)
             _fill(values, stream, layout.offset + start * len(names) * size)
+    values = Schema.of(layout.shape, layout.dtype).flat(values)
     if not values.dtype.isnative:
         values = values.byteswap(inplace=True).view(values.dtype.newbyteorder("="))
     return block_of_array(values, names, selection, RowNumbers(start, file.name))

@@ -14,7 +14,7 @@ from dunsup.estimator.saving import read_model, steps_of
 from dunsup.io.frames import rows_of
 from dunsup.io.writing import writer_for
 from dunsup.topics.base import CountModel, leading_columns
-from dunsup.workflow.documents import is_text_step, is_topic_model
+from dunsup.workflow.documents import is_topic_model
 from dunsup.workflow.running import outputs
 
 WORDS_SHOWN = 10
@@ -22,6 +22,8 @@ _WORDS_EXPORTED = 100
 _SHORT_VECTOR = 1000
 # These stand once in the description, or have a value for each row.
 _NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_", "words_")
+# Centres are not taken back through these, so they keep each word's weight or each level's share.
+_COUNTING = ("count", "tfidf", "one-hot")
 
 
 def feature_names(model: Any) -> list[str] | None:
@@ -54,7 +56,7 @@ def centres(model: Any) -> pd.DataFrame:
     The index is its label and its size.
     """
     *preparing, last = (step for _, step in steps_of(model))
-    preparing = list(dropwhile(is_text_step, preparing))
+    preparing = list(dropwhile(lambda step: step.method in _COUNTING, preparing))
     if not hasattr(last, "cluster_centers_"):
         raise ValueError(f"A model of {last.method} has no centres.")
     values = last.cluster_centers_

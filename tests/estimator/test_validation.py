@@ -34,7 +34,7 @@ def test_a_bad_parameter_is_named_with_what_it_may_be(parameters, message):
     ("rows", "message"),
     [
         (da.ones(5), "one value for each row"),
-        (da.ones((2, 2, 2)), "rows and columns"),
+        (da.ones(()), "rows and columns"),
         (da.ones((5, 0)), "no columns"),
         (da.ones((5, 2), dtype=complex), "real numbers"),
         (dd.from_pandas(TABLE.assign(city="Oslo"), npartitions=1), '"city" holds'),

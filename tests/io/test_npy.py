@@ -8,13 +8,13 @@ import dunsup as du
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", ">i2", "u1", "f2", "?"])
-@pytest.mark.parametrize("shape", [(3001, 5), (9000,), (0, 3)])
+@pytest.mark.parametrize("shape", [(3001, 5), (9000,), (0, 3), (301, 2, 3, 4)])
 def test_every_layout_equals_numpy(shape, dtype, order, small_blocks):
     values = np.random.default_rng(0).integers(0, 99, shape).astype(dtype, order=order)
     np.save("a.npy", values)
     data = du.read("a.npy")
     assert data.dtype == values.dtype.newbyteorder("=")
-    np.testing.assert_array_equal(data, values)
+    np.testing.assert_array_equal(data, values.reshape(301, 24) if len(shape) > 2 else values)
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_every_layout_equals_numpy(shape, dtype, order, small_blocks):
     [
         (np.array([{"a": 1}]), "not values of type object"),
         (np.zeros((2, 2), complex), "real numbers"),
-        (np.zeros((2, 3, 4)), r"shape \(2, 3, 4\)"),
+        (np.zeros(()), r"shape \(\)"),
     ],
 )
 def test_what_is_no_table_is_refused_and_never_unpickled(values, message):
