@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dunsup.cluster.bounds import Move, Relabelled, follow
+from dunsup.cluster.bounds import Move, Relabelled
+from dunsup.cluster.groups import GROUP_SIZE, MANY, GroupMove, Groups
 from dunsup.cluster.tallies import Tally, sizes_and_inertia, tally
 from dunsup.engine import Block, Dataset, Hints, room_for_hints
 from dunsup.numerics.arrays import Matrix, Vector, dense
 from dunsup.numerics.distances import paired_squares
-from dunsup.numerics.nearest import Centres, Nearest, search
+from dunsup.numerics.nearest import Centres, Nearest
 
 # From this many columns on, a bound for each centre saves more than it costs.
 _WIDE = 96
+# The bounds for groups take no more room than their row, or than this many values.
+_LEAST_BOUNDS = 32
 # Labels, bounds, lists of rows and float64 distances.
 _SCRATCH_ROW_BYTES = 48
 
@@ -45,22 +48,38 @@ class Farthest(NamedTuple):
 
 
 class Assignment:
-    """The rows of a data set, assigned to one set of centres after another."""
+    """The rows of a data set, assigned to one set of centres after another.
+
+    The kind of bounds follows the shape and the room, and changes no label.
+    """
 
     def __init__(self, data: Dataset, n_clusters: int) -> None:
-        self.data, self._hints = data, Hints()
-        self._hinted: Matrix | None = None
+        self.data = data
         self._statistic_bytes = 8 * n_clusters * data.n_features
-        bound_bytes = data.dtype.itemsize * n_clusters
-        each = not data.schema.sparse and max(_WIDE, n_clusters / 2) <= data.n_features
-        fits = each and data.n_rows * bound_bytes <= room_for_hints()
-        self._n_bounds = n_clusters if fits else 0
-        self._scratch = data.layout.block_rows * (_SCRATCH_ROW_BYTES + fits * bound_bytes)
+        room = room_for_hints() // max(1, data.n_rows * data.dtype.itemsize)
+        is_dense, is_wide = not data.schema.sparse, max(_WIDE, n_clusters / 2) <= data.n_features
+        self._bound_for_each = is_dense and is_wide and n_clusters <= room
+        self._n_groups = 0
+        if is_dense and not self._bound_for_each and n_clusters > MANY:
+            most = min(room - 2, max(_LEAST_BOUNDS, data.n_features))
+            self._n_groups = max(1, min(n_clusters // GROUP_SIZE, most))
+        n_bounds = n_clusters if self._bound_for_each else self._n_groups
+        self.hint_bytes = data.n_rows * (n_bounds + 2) * data.dtype.itemsize
+        self._scratch = data.layout.block_rows * (
+            _SCRATCH_ROW_BYTES + n_bounds * data.dtype.itemsize
+        )
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Forget the last centres, when the next have nothing to do with them."""
+        self._hints = Hints()
+        self._hinted: Matrix | None = None
+        self._groups: Groups | None = None
 
     def tally(self, centres: Matrix, means: Matrix, since: Matrix | None = None) -> Tally:
         """The tally of the rows that moved since the centres `since`, or else of all rows."""
         if since is not None and not np.array_equal(since, self._hinted):  # type: ignore[arg-type]
-            self._hints, self._hinted = Hints(), None
+            self.start_over()
         return self._sum(_tally, centres, since, means)
 
     def costs(self, centres: Matrix, *, keep_labels: bool = False) -> Costs:
@@ -78,39 +97,37 @@ class Assignment:
     def _sum(
         self, kernel: Callable[..., Any], points: Matrix, since: Matrix | None, *args: Any
     ) -> Any:
-        centres = Centres.of(points, self.data.dtype, sparse=self.data.schema.sparse)
         before = next(p for p in (since, self._hinted, points) if p is not None)
         self._hinted = points
         return self.data.sum(
             kernel,
-            _Step(
-                Move.between(before, centres, bound_for_each=self._n_bounds > 0),
-                since,
-                self._n_bounds,
-            ),
+            _Step(self._move(before, points), since),
             *args,
             hints=self._hints,
             scratch=self._scratch,
             statistic_bytes=self._statistic_bytes,
         )
 
+    def _move(self, before: Matrix, points: Matrix) -> Move | GroupMove:
+        if self._n_groups:
+            self._groups = self._groups or Groups.of_neighbours(points, self._n_groups)
+            return GroupMove.between(before, points, self._groups, self.data.dtype)
+        centres = Centres.of(points, self.data.dtype, sparse=self.data.schema.sparse)
+        return Move.between(before, centres, bound_for_each=self._bound_for_each)
+
 
 class _Step(NamedTuple):
-    move: Move
+    move: Move | GroupMove
     since: Matrix | None
-    n_bounds: int
 
     def assign(self, block: Block, found: Nearest | None) -> tuple[Nearest, Relabelled | None]:
         """The block's labels, and what changed if `since` asks for that."""
         if found is None:
-            found = Nearest.blank(block.values, self.n_bounds)
+            # Labels depend on the centres alone, so lost ones can be found again.
+            found = self.move.find(block.values, self.since)
             if self.since is None:
-                search(block.values, self.move.centres, found)
                 return found, None
-            # Labels depend on the centres alone, so the lost ones can be found again.
-            sparse = not isinstance(block.values, np.ndarray)
-            search(block.values, Centres.of(self.since, block.values.dtype, sparse=sparse), found)
-        changes = follow(block.values, found, self.move)
+        changes = self.move.follow(block.values, found)
         return found, None if self.since is None else changes
 
 
@@ -127,7 +144,7 @@ def _measured(
     args: tuple[Any, ...],
 ) -> tuple[Any, Nearest]:
     found, _ = step.assign(block, hint)
-    squares = paired_squares(block.values, step.move.centres.points, found.labels)
+    squares = paired_squares(block.values, step.move.points, found.labels)
     return kernel(block, found.labels, squares, *args), found
 
 

@@ -22,6 +22,13 @@ _LONE_DISTANCE_COST = 8
 _OUTWARD = 1 + 2.0**-30
 
 
+class Relabelled(NamedTuple):
+    """The rows that may have changed their label, in order, and the labels that they had."""
+
+    rows: Vector
+    old_labels: Vector
+
+
 class Move(NamedTuple):
     """Centres, and how far each is from where it was."""
 
@@ -34,39 +41,44 @@ class Move(NamedTuple):
 
     @classmethod
     def between(cls, before: Matrix, centres: Centres, *, bound_for_each: bool) -> Move:
-        drifts = _distances(centres.points, before)
+        drifts = drifts_between(centres.points, before)
         if not bound_for_each:
             return cls(centres, drifts, np.empty((0, 0)), 0.0)
         rounded = read_only(centres.points.astype(centres.origin.dtype))
-        return cls(centres, drifts, rounded, float(_distances(centres.points, rounded).max()))
+        return cls(centres, drifts, rounded, float(drifts_between(centres.points, rounded).max()))
+
+    @property
+    def points(self) -> Matrix:
+        return self.centres.points
+
+    def find(self, values: Rows, points: Matrix | None = None) -> Nearest:
+        """A full search among the centres, or among other `points` in their place."""
+        centres, found = self.centres, Nearest.blank(values, len(self.rounded))
+        if points is not None:
+            centres = Centres.of(points, values.dtype, sparse=not isinstance(values, np.ndarray))
+        search(values, centres, found)
+        return found
+
+    def follow(self, values: Rows, found: Nearest) -> Relabelled:
+        """Change `found` in place, from the result before the move to the result after it."""
+        if len(found.lower):
+            rows, old_labels = _loosen_bounds(self.drifts, *found)
+            doubtful = _measure_rivals(values, rows, self.rounded, self.rounding, *found)
+        else:
+            rows, old_labels = _shrink_margins(self.drifts, found.labels, found.bounds)
+            doubtful = rows
+        search(values, self.centres, found, doubtful)
+        return Relabelled(rows, old_labels)
 
 
-def _distances(points: Matrix, others: Matrix) -> Vector:
+def drifts_between(points: Matrix, others: Matrix) -> Vector:
+    """The distance of each point to its counterpart, rounded up."""
     gaps = points - others
     return read_only(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) * _OUTWARD)
 
 
-class Relabelled(NamedTuple):
-    """The rows that may have changed their label, in order, and the labels that they had."""
-
-    rows: Vector
-    old_labels: Vector
-
-
-def follow(values: Rows, found: Nearest, move: Move) -> Relabelled:
-    """Change `found` in place, from the result before the move to the result after it."""
-    if len(found.lower):
-        rows, old_labels = _loosen_bounds(move.drifts, *found)
-        doubtful = _measure_rivals(values, rows, move.rounded, move.rounding, *found)
-    else:
-        rows, old_labels = _shrink_margins(move.drifts, found.labels, found.bounds)
-        doubtful = rows
-    search(values, move.centres, found, doubtful)
-    return Relabelled(rows, old_labels)
-
-
 @inlined
-def _inward(like: Vector) -> float:
+def inward_factor(like: Vector) -> float:
     """A factor that more than undoes the rounding of a bound stored in `like`."""
     return 1 - 4 * np.finfo(like.dtype).eps
 
@@ -76,7 +88,7 @@ def _shrink_margins(drifts: Vector, labels: Vector, margins: Vector) -> tuple[Ve
     """Take the drifts off the margins, and return the rows that have none left."""
     losses = _margin_losses(drifts, margins)
     rows, old_labels, count = np.empty_like(labels), np.empty_like(labels), np.uint64(0)
-    inward = margins.dtype.type(_inward(margins))
+    inward = margins.dtype.type(inward_factor(margins))
     for row in range(len(labels)):
         label = labels[row]
         margins[row] = margin = margins[row] * inward - losses[np.uint32(label)]
@@ -93,7 +105,7 @@ def _margin_losses(drifts: Vector, like: Vector) -> Vector:
         first, second = max(first, drift), max(second, min(first, drift))
     losses = np.empty(len(drifts), like.dtype)
     for label, drift in enumerate(drifts):
-        losses[label] = (drift + (second if drift == first else first)) / _inward(like)
+        losses[label] = (drift + (second if drift == first else first)) / inward_factor(like)
     return losses
 
 
@@ -102,7 +114,7 @@ def _loosen_bounds(
     drifts: Vector, labels: Vector, uppers: Vector, lower: Matrix
 ) -> tuple[Vector, Vector]:
     """Widen the bounds by the drifts, and return the rows whose centre now has a rival."""
-    width, inward = lower.shape[1], _inward(lower)
+    width, inward = lower.shape[1], inward_factor(lower)
     changes = np.zeros(width, lower.dtype)
     for centre, drift in enumerate(drifts):
         changes[centre] = -drift / inward

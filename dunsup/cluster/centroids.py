@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.cluster.assignment import Assignment, Costs
+from dunsup.cluster.groups import labeller
+from dunsup.cluster.seeding import seeding_bytes
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.inputs import is_lazy, weighted
+from dunsup.engine.together import Fit, together
 from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
-from dunsup.estimator.results import single
+from dunsup.estimator.parameters import check_parameters
+from dunsup.estimator.refitting import Moves
+from dunsup.estimator.results import single, table_of
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, read_only, require_finite
 from dunsup.numerics.distances import distances_to, paired_squares
 from dunsup.numerics.moments import Moments, moments_of, refuse_underflow, require_weight
-from dunsup.numerics.nearest import Centres, nearest_labels
 from dunsup.preprocessing.normalizer import normalized
 
 # The centres as they were, are and will be, their means, and their layouts for the search.
@@ -38,7 +42,50 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, in one pass."""
         rows = self._comparable(weighted(self._matched(X), sample_weight)).floats()
-        return -self._cost_of(rows.sum(_inertia, self._geometry(rows.schema).centres))
+        return -self._cost_of(rows.sum(_inertia, self._geometry(rows.schema)))
+
+    def fit_from(self, earlier: CentroidModel, X: Any) -> Moves:
+        """Fit to `X` from the centres of `earlier`, so that cluster i stays i."""
+        start = earlier.cluster_centers_
+        init, self.init = self.init, start
+        try:
+            self.fit(X)
+        finally:
+            self.init = init
+        return Moves.of_centres(start, self.cluster_centers_)
+
+    @classmethod
+    def fit_together(cls, candidates: Sequence[Self], X: Any) -> None:
+        """Fit each of the candidates to `X`, with the same result as alone and in fewer passes.
+
+        They share the decoded rows, every pass, and those samples that they would draw alike.
+        """
+        for candidate in candidates:
+            check_parameters(cls.__init__, candidate.get_params(deep=False))
+        data = table_of(X)
+        for metric in dict.fromkeys(candidate.metric for candidate in candidates):
+            alike = [candidate for candidate in candidates if candidate.metric == metric]
+            with alike[0]._comparable(data).cached_floats() as rows:
+                together(rows, [candidate._as_one_of_many(rows, X) for candidate in alike])
+
+    def _as_one_of_many(self, rows: Dataset, X: Any) -> Fit:
+        def fit(shared: Dataset) -> None:
+            self._forget()
+            with self._training(X, None) as data:
+                self._check_size(data)
+                self._fit_comparable(shared, X)
+                self.n_rows_ = shared.n_rows
+
+        nbytes = self._model_bytes(rows) + seeding_bytes(rows, self.n_clusters)
+        return Fit(fit, nbytes, Assignment(rows, self.n_clusters).hint_bytes)
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        self._check_size(data)
+        self._fit_comparable(self._comparable(data), X)
+
+    def _fit_comparable(self, data: Dataset, X: Any) -> None:
+        """As `_fit`, for rows that `_comparable` has given."""
+        raise TypeError(f"{type(self).__name__} does not define _fit_comparable.")
 
     @property
     def _spherical(self) -> bool:
@@ -63,13 +110,14 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
     def _cost_of(self, squares: float) -> float:
         return squares / 2 if self._spherical else squares
 
+    def _model_bytes(self, data: Dataset) -> int:
+        return _COPIES_OF_CENTRES * 8 * self.n_clusters * data.n_features
+
     def _check_size(self, data: Dataset) -> None:
         """Refuse what is known not to work before a row is read."""
         work = f"A model of {self.n_clusters:,} centres of {data.n_features:,} columns"
         require_memory(
-            _COPIES_OF_CENTRES * 8 * self.n_clusters * data.n_features,
-            work,
-            "Ask for fewer clusters or reduce the columns with --pca",
+            self._model_bytes(data), work, "Ask for fewer clusters or reduce the columns with --pca"
         )
         if data.layout.lengths is not None and 0 < data.n_rows < self.n_clusters:
             raise ValueError(
@@ -120,8 +168,8 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
         return RowFunction(partial(_distances, measure, self._spherical), columns)
 
     def _geometry(self, schema: Schema) -> _Geometry:
-        centres = Centres.of(self._points(schema), schema.dtype, sparse=schema.sparse)
-        return _Geometry(centres, self._spherical)
+        points = read_only(np.asarray(self._points(schema), np.float64))
+        return _Geometry(points, labeller(points, schema), self._spherical)
 
     def _points(self, schema: Schema) -> Matrix:
         points = np.asarray(self.cluster_centers_)  # Users set these by hand too.
@@ -134,19 +182,23 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
 
 
 class _Geometry(NamedTuple):
-    centres: Centres
+    points: Matrix
+    nearest: Callable[[Rows], Vector]
     spherical: bool
 
     def labels(self, values: Rows) -> Vector:
         values = canonical(normalized(values)) if self.spherical else values
-        return nearest_labels(values, self.centres)
+        return self.nearest(values)
 
     def least_distances(self, values: Rows) -> Vector:
         return _distances(self._to_nearest, self.spherical, values)
 
+    def least_squares(self, values: Rows) -> Vector:
+        """The squared Euclidean distances of the rows, as they are, to their nearest centres."""
+        return paired_squares(values, self.points, self.nearest(values))
+
     def _to_nearest(self, values: Rows) -> Vector:
-        squares = paired_squares(values, self.centres.points, nearest_labels(values, self.centres))
-        return np.sqrt(squares).astype(values.dtype)
+        return np.sqrt(self.least_squares(values)).astype(values.dtype)
 
 
 def _distances(euclidean: Callable[[Rows], Matrix], spherical: bool, values: Rows) -> Matrix:
@@ -175,7 +227,6 @@ def _moments(block: Block) -> Moments:
     return moments_of(block.values, block.weights)
 
 
-def _inertia(block: Block, centres: Centres) -> float:
+def _inertia(block: Block, geometry: _Geometry) -> float:
     require_finite(block.values)
-    squares = paired_squares(block.values, centres.points, nearest_labels(block.values, centres))
-    return float(squares @ block.weights_or_ones())
+    return float(geometry.least_squares(block.values) @ block.weights_or_ones())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -15,14 +15,15 @@ from dunsup.cluster.seeding import Seeding
 from dunsup.engine import Dataset
 from dunsup.engine.loop import best_of
 from dunsup.estimator.parameters import Count, NonNegative, Seed
-from dunsup.numerics.arrays import Matrix
+from dunsup.estimator.pictures import Axis, Picture, convergence
+from dunsup.numerics.arrays import Matrix, Rows, Vector
 from dunsup.numerics.streams import branch
 
 
 class _Run(NamedTuple):
     loss: float
     centres: Matrix
-    n_iter: int
+    shifts: Vector
 
 
 class KMeans(CentroidModel):
@@ -60,6 +61,8 @@ class KMeans(CentroidModel):
     inertia_ : float
         The weighted sum of the rows' costs: squared distances, or 1 - cosine.
     n_iter_ : int
+    history_ : array of shape (n_iter_,)
+        The sum of the centres' squared shifts in each iteration.
 
     Examples
     --------
@@ -90,16 +93,21 @@ class KMeans(CentroidModel):
         self.metric = metric
         self.random_state = random_state
 
-    def _fit(self, data: Dataset, X: Any) -> None:
-        self._check_size(data)
+    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
+        """What a report shows of the fit."""
+        caption = "How far the centres moved in each iteration. The fit ends when they settle."
+        yield convergence(self.history_, Axis("summed squared shift", log=True), caption)
+
+    def _fit_comparable(self, data: Dataset, X: Any) -> None:
         seeding = Seeding(self.init, self.n_clusters, self._spherical)
-        with self._iterating(self._comparable(data)) as (data, seed):
+        with self._iterating(data) as (data, seed):
             moments = self._moments(data)
             rows = Assignment(data, self.n_clusters)
             n_starts = self._n_starts(if_random=10)
 
             def run(index: int) -> _Run:
-                (clusters, n_iter, _) = lloyd(
+                rows.start_over()
+                clusters, *_ = lloyd(
                     rows,
                     lambda: seeding.centres(data, moments, branch(seed, "start", index)),
                     spherical=self._spherical,
@@ -107,10 +115,11 @@ class KMeans(CentroidModel):
                     tolerance=partial(relative_tolerance, self.tol, moments),
                 )
                 inertia = rows.costs(clusters.centres).inertia if n_starts > 1 else 0.0
-                return _Run(inertia, clusters.centres, n_iter)
+                return _Run(inertia, clusters.centres, clusters.shifts)
 
             best = best_of(n_starts, _Run, run)
             costs = self._costs(rows, best.centres, X)
-        self.cluster_centers_, self.n_iter_ = best.centres.astype(data.dtype), best.n_iter
+        self.cluster_centers_ = best.centres.astype(data.dtype)
+        self.history_, self.n_iter_ = best.shifts, len(best.shifts)
         self._describe(costs, X)
         self._warn_of_empty_clusters()

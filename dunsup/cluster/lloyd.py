@@ -32,11 +32,13 @@ class Clusters(NamedTuple):
     """The centres whose nearest rows the means are of, or None if there are no such."""
     settled: bool
     """Whether no row moved."""
+    shifts: Vector
+    """For each iteration so far, the sum of the centres' squared shifts."""
 
     @classmethod
     def at(cls, centres: Matrix) -> Clusters:
         nothing = np.zeros(len(centres))
-        return cls(centres, centres, nothing, nothing, None, settled=False)
+        return cls(centres, centres, nothing, nothing, None, settled=False, shifts=np.empty(0))
 
 
 def lloyd(
@@ -62,8 +64,7 @@ def lloyd(
         return _updated(rows, old, moved, weights, np.maximum(weights, old.peak_weights), spherical)
 
     def converged(old: Clusters, new: Clusters) -> bool:
-        shifts = (new.centres - old.centres).reshape(-1)
-        return new.settled or shifts @ shifts <= tolerance(new)
+        return new.settled or new.shifts[-1] <= tolerance(new)
 
     return iterate(
         "k-means", Clusters, lambda: Clusters.at(start()), step, max_iter=max_iter, until=converged
@@ -98,9 +99,9 @@ def _updated(
     if not old.peak_weights.any():  # Sums about a start that was far off have lost digits.
         anew |= (abs(means).max(axis=1) < _LEAST_SHARE_LEFT * abs(old.means).max(axis=1)).any()
     centres = centres_of(means, old.centres, spherical=spherical)
-    return Clusters(
-        centres, means, weights, peaks, None if anew else old.centres, moved.n_moved == 0
-    )
+    gaps, assigned_to = (centres - old.centres).reshape(-1), None if anew else old.centres
+    shifts = np.append(old.shifts, gaps @ gaps)
+    return Clusters(centres, means, weights, peaks, assigned_to, moved.n_moved == 0, shifts)
 
 
 def _relocate(rows: Assignment, centres: Matrix, means: Matrix, weights: Vector) -> bool:

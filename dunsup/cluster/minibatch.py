@@ -119,9 +119,8 @@ class MiniBatchKMeans(CentroidModel):
             self.n_rows_ = data.n_rows + (0 if first else self.n_rows_)
         return self
 
-    def _fit(self, data: Dataset, X: Any) -> None:
-        self._check_size(data)
-        with self._iterating(self._comparable(data)) as (data, seed):
+    def _fit_comparable(self, data: Dataset, X: Any) -> None:
+        with self._iterating(data) as (data, seed):
             moments = self._moments(data)
             running = self._stepping(seed).until_converged(
                 data,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.groups import MANY
 from dunsup.cluster.lloyd import centres_of, lloyd
 from dunsup.cluster.tallies import tally
 from dunsup.engine import Block
@@ -19,15 +20,24 @@ from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
 from dunsup.numerics.distances import all_distances, paired_squares
 
 _MOST_ROUNDS = 30
-_MOST_FAILURES = 2
-# A trial need only show whether it is better, so it is cut short.
-_TRIAL_ITERATIONS = 10
 _SPLIT_ITERATIONS = 3
-# A round that lowers the inertia by less than this share of a mean cluster's has failed.
-_LEAST_GAIN = 0.02
 # A move is tried if the merge costs less than this many times what the split gains: both
 # estimates ignore the neighbours, which can only help.
 _OPTIMISM = 4.0
+
+
+class _Effort(NamedTuple):
+    iterations: int
+    """A trial need only show whether it is better, so it is cut short."""
+    least_gain: float
+    """A round that lowers the inertia by less than this share has failed."""
+    most_failures: int
+
+    @classmethod
+    def of(cls, n_clusters: int) -> _Effort:
+        # Among few clusters every single move counts. Among many, a round makes all that are
+        # clearly good at once, and costs much of a pass over all rows.
+        return cls(10, 0.02 / n_clusters, 2) if n_clusters <= MANY else cls(3, 0.01, 1)
 
 
 class _Fit(NamedTuple):
@@ -47,6 +57,7 @@ def refine(
 ) -> Matrix:
     """Run Lloyd's algorithm on a sample, and move centres for as long as that helps."""
     rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
+    effort = _Effort.of(len(centres))
 
     def settle(start: Matrix) -> _Fit:
         start = centres_of(start, centres, spherical=spherical)
@@ -54,7 +65,7 @@ def refine(
             rows,
             lambda: start,
             spherical=spherical,
-            max_iter=_TRIAL_ITERATIONS,
+            max_iter=effort.iterations,
             tolerance=lambda _: tolerance,
         )
         inertia, sizes, labels = rows.costs(outcome.state.centres, keep_labels=True)
@@ -62,12 +73,14 @@ def refine(
 
     best, failures = settle(centres), 0
     for _ in range(_MOST_ROUNDS):
-        if failures == _MOST_FAILURES or (moved := _moved(sample, best, failures, random)) is None:
+        if (moved := _moved(sample, best, failures, random)) is None:
             break
         trial = settle(moved)
-        helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / len(centres))
+        helped = trial.inertia < best.inertia * (1 - effort.least_gain)
         failures = 0 if helped else failures + 1
         best = min(best, trial, key=lambda fit: fit.inertia)
+        if failures == effort.most_failures:
+            break
     return best.centres
 
 
@@ -78,15 +91,17 @@ def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator)
     halves, gains = _splits(sample, fit, random)
     partners, losses = _merges(fit.centres, fit.sizes)
     centres, free, n_moves = fit.centres.copy(), np.ones(len(gains), bool), 0
-    by_gain = np.argsort(-gains, kind="stable")
+    by_gain = list(np.argsort(-gains, kind="stable")[::-1])
     for spare in np.argsort(losses, kind="stable"):
         pair = [spare, partners[spare]]
         if not free[pair].all():
             continue
         free[pair] = False
-        split = next((cluster for cluster in by_gain if free[cluster]), None)
-        if split is None or losses[spare] >= gains[split] * (1 if n_moves else _OPTIMISM):
+        while by_gain and not free[by_gain[-1]]:
+            by_gain.pop()
+        if not by_gain or losses[spare] >= gains[by_gain[-1]] * (1 if n_moves else _OPTIMISM):
             break
+        split = by_gain[-1]
         if losses[spare] >= gains[split] and n_failed:
             n_failed -= 1  # This one has been tried.
             continue

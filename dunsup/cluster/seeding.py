@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.groups import MANY, labeller
 from dunsup.cluster.moves import refine
 from dunsup.engine import Block, Dataset, aside, require_memory
 from dunsup.numerics.arrays import Matrix, Vector, canonical, dense
@@ -14,12 +16,14 @@ from dunsup.numerics.moments import Moments
 from dunsup.numerics.streams import branch
 from dunsup.preprocessing.normalizer import normalized
 from dunsup.sampling.draws import Sample, draw, sample_by_weight
-from dunsup.sampling.spread import spread_rows
+from dunsup.sampling.spread import spread_rows, spread_within
 
 _ROWS_FOR_EACH_CLUSTER = 64
 _LEAST_ROWS_FOR_EACH_CLUSTER = 4
 _LEAST_ROWS = 2048
 _MOST_BYTES = 2**25
+# For many clusters a sample may grow to this many times that, to have so many rows for each.
+_GROWTH_FOR_MANY, _ROWS_FOR_EACH_OF_MANY = 8, 16
 _MOST_ROUNDS = 5
 # The shift at which Lloyd's algorithm stops on the sample, as a share of a row's mean cost.
 _SAMPLE_TOLERANCE = 1e-4
@@ -49,52 +53,86 @@ class Seeding(NamedTuple):
         return normalized(canonical(centres)) if self.spherical else centres
 
     def _from_sample(self, data: Dataset, moments: Moments, seed: int) -> Matrix:
-        size = self._sample_size(data)
-        # These rows only guide the next draw, if there is one.
-        guides = isinstance(self.init, str) and self.init != "random" and data.n_rows > 2 * size
-        first_size = max(size // 4, min(size, _LEAST_ROWS)) if guides else size
-        sample = sample_by_weight(data, first_size, moments.weight, branch(seed, "sample"))
-        random = np.random.default_rng(branch(seed, "choices"))
-        if callable(self.init):
-            legacy = np.random.RandomState(random.bit_generator)
-            return self.init(sample.values, self.n_clusters, random_state=legacy)
-        if self.init == "random":
-            keys = random.exponential(size=sample.n_rows) / sample.weights_or_ones()
-            return dense(sample.values[np.resize(np.argsort(keys, kind="stable"), self.n_clusters)])
-
-        centres, expected = spread_rows(sample, self.n_clusters, random)
-        for round_ in range(_MOST_ROUNDS if guides else 0):
-            # As in k-means||, rows that the centres serve badly are drawn more often. That finds
-            # small far clusters. If they made most of the inertia they may have hidden others.
-            rows = Assignment(data, self.n_clusters)
-            inertia, sizes, _ = rows.costs(centres)
-            if inertia == 0:
-                break
-            # Half the draws go by cost, and half are shared evenly, which keeps small clusters.
-            rates = (
-                size / 2 / self.n_clusters / np.where(sizes > 0, sizes, np.inf),
-                size / 2 / inertia,
-            )
-            sample = rows.sum(_draw_by_cost, centres, branch(seed, "round", round_), *rates).block()
-            surprising = inertia > 2 * expected
-            centres, expected = spread_rows(sample, self.n_clusters, random)
-            if not surprising:
-                break
+        wanted = data, self.n_clusters, self.sample_rows
+        require_memory(seeding_bytes(*wanted), "Seeding", "Ask for fewer clusters")
+        size, random = _sample_size(*wanted), np.random.default_rng(branch(seed, "choices"))
+        if callable(self.init) or self.init == "random":
+            sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
+            return self._plain(sample, random)
+        spread = self._spread_in_cells if self.n_clusters > MANY else self._spread
+        sample, centres, expected = spread(data, moments, size, seed, random)
         if self.init == "k-means++":
             return centres
         with aside():
             tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
             return refine(sample, centres, random, spherical=self.spherical, tolerance=tolerance)
 
-    def _sample_size(self, data: Dataset) -> int:
-        row_bytes = data.layout.row_bytes
-        wanted = max(_LEAST_ROWS, _ROWS_FOR_EACH_CLUSTER * self.n_clusters)
-        size = self.sample_rows or min(wanted, int(_MOST_BYTES / row_bytes))
-        size = max(size, _LEAST_ROWS_FOR_EACH_CLUSTER * self.n_clusters, 64)
-        require_memory(
-            3 * min(2 * size, data.n_rows) * row_bytes, "Seeding", "Ask for fewer clusters"
-        )
-        return size
+    def _plain(self, sample: Block, random: np.random.Generator) -> Matrix:
+        if callable(self.init):
+            legacy = np.random.RandomState(random.bit_generator)
+            return self.init(sample.values, self.n_clusters, random_state=legacy)
+        keys = random.exponential(size=sample.n_rows) / sample.weights_or_ones()
+        return dense(sample.values[np.resize(np.argsort(keys, kind="stable"), self.n_clusters)])
+
+    def _spread(
+        self, data: Dataset, moments: Moments, size: int, seed: int, random: np.random.Generator
+    ) -> tuple[Block, Matrix, float]:
+        """A sample, well-spread rows of it, and the inertia that those seem to have."""
+        # The first rows only guide the next draw, if there is one.
+        guides = data.n_rows > 2 * size
+        first_size = max(size // 4, min(size, _LEAST_ROWS)) if guides else size
+        sample = sample_by_weight(data, first_size, moments.weight, branch(seed, "sample"))
+        centres, expected = spread_rows(sample, self.n_clusters, random)
+        for round_ in range(_MOST_ROUNDS if guides else 0):
+            drawn, inertia = _sample_by_cost(data, centres, size, branch(seed, "round", round_))
+            if inertia == 0:
+                break
+            # Small far clusters that made most of the inertia may have hidden others.
+            sample, surprising = drawn, inertia > 2 * expected
+            centres, expected = spread_rows(sample, self.n_clusters, random)
+            if not surprising:
+                break
+        return sample, centres, expected
+
+    def _spread_in_cells(
+        self, data: Dataset, moments: Moments, size: int, seed: int, random: np.random.Generator
+    ) -> tuple[Block, Matrix, float]:
+        """As `_spread`, within a few coarse clusters, so that the time does not go as clusters²."""
+        coarse = Seeding("k-means||", min(MANY, math.isqrt(self.n_clusters)), self.spherical)
+        guides = coarse.centres(data, moments, branch(seed, "cells"))
+        if data.n_rows > 2 * size:
+            sample, _ = _sample_by_cost(data, guides, size, branch(seed, "sample"))
+        else:
+            sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
+        cells = labeller(guides, data.schema)(sample.values)
+        return sample, *spread_within(sample, cells, self.n_clusters, random)
+
+
+def seeding_bytes(data: Dataset, n_clusters: int, sample_rows: int | None = None) -> int:
+    """The memory that the sample takes, with its copies."""
+    size = _sample_size(data, n_clusters, sample_rows)
+    return int(3 * (size if data.n_rows > 2 * size else data.n_rows) * data.layout.row_bytes)
+
+
+def _sample_size(data: Dataset, n_clusters: int, sample_rows: int | None) -> int:
+    wanted = max(_LEAST_ROWS, _ROWS_FOR_EACH_CLUSTER * n_clusters)
+    most = int(_MOST_BYTES / data.layout.row_bytes)
+    if n_clusters > MANY:
+        most = max(most, min(_ROWS_FOR_EACH_OF_MANY * n_clusters, _GROWTH_FOR_MANY * most))
+    return max(sample_rows or min(wanted, most), _LEAST_ROWS_FOR_EACH_CLUSTER * n_clusters, 64)
+
+
+def _sample_by_cost(data: Dataset, centres: Matrix, size: int, seed: int) -> tuple[Block, float]:
+    """A sample that favours the rows which the centres serve badly, and the centres' inertia.
+
+    As in k-means||, that finds small far clusters.
+    """
+    rows = Assignment(data, len(centres))
+    inertia, sizes, _ = rows.costs(centres)
+    # Half the draws go by cost, and half are shared evenly, which keeps small clusters.
+    per_weight = size / 2 / len(centres) / np.where(sizes > 0, sizes, np.inf)
+    per_cost = size / 2 / inertia if inertia else 0.0
+    return rows.sum(_draw_by_cost, centres, seed, per_weight, per_cost).block(), inertia
 
 
 def _draw_by_cost(

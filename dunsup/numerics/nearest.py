@@ -139,7 +139,7 @@ def _rank(scores: Any, centres: Any, best: Any, second: Any, labels: Any) -> tup
 
 
 @inlined
-def _centre_tile(tile: Matrix, origin: Vector) -> Any:
+def centre_tile(tile: Matrix, origin: Vector) -> Any:
     """Move the tile's rows by the origin, and return their squared norms."""
     norms = splat(tile, 0)
     for j in range(len(origin)):
@@ -150,8 +150,8 @@ def _centre_tile(tile: Matrix, origin: Vector) -> Any:
 
 
 @inlined
-def _score_tile(tile: Matrix, negated: Any, half_norms: Vector, scores: Matrix) -> Any:
-    """Score every centre for the tile's rows, and return the outcome of `_rank`."""
+def score_tile(tile: Matrix, negated: Any, half_norms: Vector, scores: Matrix) -> Any:
+    """Score every centre for the tile's rows. Return the best two scores and the best's label."""
     lanes, labels = lane_count(tile), splat(tile, 0)
     best = second = splat(tile, np.inf)
     for group in range(len(negated)):
@@ -196,8 +196,8 @@ def _search_dense(
     outcome = new_tile(values, 5)
     for first in range(0, len(rows), lanes):
         fill_tile(tile, values, rows, first)
-        norms = _centre_tile(tile, origin)
-        best, second, nearest = _score_tile(tile, negated, half_norms, scores)
+        norms = centre_tile(tile, origin)
+        best, second, nearest = score_tile(tile, negated, half_norms, scores)
         _, upper = score_range(best, norms, tile, n_columns)
         margin = score_range(second, norms, tile, n_columns)[0] - upper
         for field, value in enumerate((nearest, margin, best, norms, upper)):

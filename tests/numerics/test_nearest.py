@@ -4,10 +4,11 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dunsup.cluster.bounds import Move, follow
+from dunsup.cluster.bounds import Move
+from dunsup.cluster.groups import GroupMove, Groups
 from dunsup.numerics.arrays import canonical, dense
 from dunsup.numerics.distances import all_distances, paired_squares
-from dunsup.numerics.nearest import Centres, Nearest, nearest_labels, search
+from dunsup.numerics.nearest import Centres, nearest_labels
 
 
 def true_squares(values, points):
@@ -52,22 +53,26 @@ def test_labels_are_the_true_nearest_with_ties_to_the_lowest(problem):
     )
 
 
-@settings(max_examples=150)
-@given(problems(), st.booleans())
-def test_following_the_centres_equals_searching_anew(problem, bound_for_each):
+@settings(max_examples=250)
+@given(problems(), st.sampled_from(["margin", "each", 1, 3, 9]))
+def test_following_the_centres_equals_searching_anew(problem, bounds):
     values, points, scale = problem
-    random = np.random.default_rng(0)
-    n_bounds = len(points) * (bound_for_each and isinstance(values, np.ndarray))
-    found = Nearest.blank(values, n_bounds)
-    search(values, centres_for(values, points), found)
-    for step in [1, 1 / 4, 0, 1 / 64, 1 / 64, 1 / 8, 2, 1 / 1024]:
+    random, bounds = (
+        np.random.default_rng(0),
+        bounds if isinstance(values, np.ndarray) else "margin",
+    )
+    groups = isinstance(bounds, int) and Groups.of_neighbours(points, bounds)
+
+    def move(before, after):
+        if groups:
+            return GroupMove.between(before, after, groups, values.dtype)
+        return Move.between(before, centres_for(values, after), bound_for_each=bounds == "each")
+
+    found = move(points, points).find(values)
+    for step in [0, 1, 1 / 4, 0, 1 / 64, 1 / 64, 1 / 8, 2, 1 / 1024]:
         before, old_labels = points, found.labels.copy()
         points = points + random.integers(-1, 2, points.shape) * step * scale
-        changes = follow(
-            values,
-            found,
-            Move.between(before, centres_for(values, points), bound_for_each=n_bounds > 0),
-        )
+        changes = move(before, points).follow(values, found)
         np.testing.assert_array_equal(found.labels, true_squares(values, points).argmin(axis=1))
         assert set(np.flatnonzero(found.labels != old_labels)) <= set(changes.rows)
         np.testing.assert_array_equal(changes.old_labels, old_labels[changes.rows])
@@ -87,5 +92,7 @@ def test_rows_a_hair_from_the_boundary_fall_on_their_side(n_columns):
     axis = (points[1] - points[0]) / np.linalg.norm(points[1] - points[0])
     offsets = 30 * random.standard_normal((3000, n_columns))
     values = canonical((points.mean(axis=0) + offsets - np.outer(offsets @ axis, axis)).astype("f"))
-    labels = nearest_labels(values, centres_for(values, points))
-    np.testing.assert_array_equal(labels, true_squares(values, points).argmin(axis=1))
+    expected = true_squares(values, points).argmin(axis=1)
+    np.testing.assert_array_equal(nearest_labels(values, centres_for(values, points)), expected)
+    grouped = GroupMove.between(points, points, Groups.in_order(2, 1), values.dtype)
+    np.testing.assert_array_equal(grouped.labels(values), expected)
