@@ -37,7 +37,8 @@ def apply_model(
 
     The files are read as the model's own were, but for the `changes` to those `ReadOptions`.
     """
-    model, reading = read_model(model_path)
+    file = read_model(model_path)
+    model, reading = file.model, file.reading
     steps, stored = [step for _, step in steps_of(model)], ReadOptions(**reading)
     check_extras(steps[-1], extras)
     write_results = writer_for(results_path)
