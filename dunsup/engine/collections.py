@@ -13,7 +13,7 @@ import dask
 import numpy as np
 import scipy.sparse
 from dask.core import flatten
-from dask.task_spec import Alias, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 
 from dunsup.engine import cutting, passes
 from dunsup.engine.blas import one_blas_thread
@@ -116,6 +116,20 @@ def map_frame(frame: Any, kernel: Callable[[Block], Rows], result: Schema) -> An
     return frame.map_partitions(partial(_map_partition, kernel, schema, result), meta=meta)
 
 
+def to_frame(results: Dataset, frame: Any) -> Any:
+    """A Dask Series or DataFrame with the frame's index, of results that have its blocks."""
+    import dask.dataframe
+
+    graph, rows_of_keys = _graph_and_keys(frame)
+    name, plan = f"dunsup-{uuid.uuid4().hex}", results.layout
+    below, values = passes.block_tasks(plan, _values, f"rows-{name}", range(len(plan.parts)))
+    keys = [(name, index) for index in range(len(values))]
+    for key, ours, (theirs,) in zip(keys, values, rows_of_keys, strict=True):
+        graph[key] = Task(key, partial(_indexed, results.schema), TaskRef(ours), TaskRef(theirs))
+    meta = _indexed(results.schema, results.schema.no_rows(), frame._meta)
+    return dask.dataframe.from_graph(graph | below, meta, frame.optimize().divisions, keys, name)
+
+
 def _graph_and_keys(X: Any) -> tuple[Graph, list[list[Any]]]:
     """The optimised graph, and the keys of the chunks in each row of chunks."""
     (X,) = (X.optimize(),) if is_frame(X) else dask.optimize(X)
@@ -210,6 +224,10 @@ def _map_partition(
     with one_blas_thread():
         values = block.call(schema.names, kernel, block) if len(part) else result.no_rows()
     return _labelled(dense(values), part.index, result)
+
+
+def _indexed(schema: Schema, values: Any, part: Any) -> Any:
+    return _labelled(values, part.index, schema)
 
 
 def _labelled(values: Any, index: Any, schema: Schema) -> Any:

@@ -20,7 +20,7 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.cells import on_grid, without_empty_cells
 from dunsup.engine.checkpoint import checkpointed
 from dunsup.engine.grid import Grid
-from dunsup.engine.inputs import is_lazy, weighted
+from dunsup.engine.inputs import as_dataset, is_lazy, weighted
 from dunsup.estimator.parameters import check_parameters, draw_seed
 from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, same_columns, table_of
 from dunsup.numerics.arrays import float_type
@@ -37,6 +37,8 @@ class Estimator(BaseEstimator):
 
     method: ClassVar[str]
     """The name on the command line."""
+    model_rows: ClassVar[tuple[str, ...]] = ()
+    """The fitted attributes that are stored even if they are a `Dataset`: the model's own rows."""
 
     n_features_in_: int
     feature_names_in_: np.ndarray
@@ -79,6 +81,13 @@ class Estimator(BaseEstimator):
         """The shape and coordinates of the rows that the model was fitted on, if they had any."""
         return Grid.of_record(self.grid_) if hasattr(self, "grid_") else None
 
+    def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
+        """These results with the rows' ids, if they are not just `row_results` side by side.
+
+        `training` says that `data` is what the model has just been fitted to.
+        """
+        return None
+
     def stored_parameters(self) -> dict[str, Any]:
         """The parameters in the form in which a model file holds them."""
         return self.get_params(deep=False)
@@ -109,9 +118,12 @@ class Estimator(BaseEstimator):
             delattr(self, name)
 
     @contextmanager
-    def _iterating(self, data: Dataset) -> Iterator[tuple[Dataset, int]]:
-        """Give the rows as cached floats and the fit's seed, and checkpoint the body's loops."""
-        parameters = self.get_params(deep=False)
+    def _iterating(self, data: Dataset, start: Any = None) -> Iterator[tuple[Dataset, int]]:
+        """Give the rows as cached floats and the fit's seed, and checkpoint the body's loops.
+
+        `start` is what the fit goes on from, if its parameters do not say.
+        """
+        parameters = self.get_params(deep=False) | {"start": start}
         seed = draw_seed(parameters.get("random_state"))
         if hasattr(parameters.get("random_state"), "bytes"):
             parameters["random_state"] = seed  # A generator is known by what it draws.
@@ -179,7 +191,9 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__().items()
-        return {name: value for name, value in state if not (name.endswith("_") and is_lazy(value))}
+        lazy = {name: value for name, value in state if name.endswith("_") and is_lazy(value)}
+        rows = {name: as_dataset(lazy[name].compute()) for name in self.model_rows if name in lazy}
+        return {name: value for name, value in state if name not in lazy} | rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
