@@ -7,10 +7,15 @@ from .decomposition import PCA as PCA
 from .decomposition import TruncatedSVD as TruncatedSVD
 from .decomposition import svd as svd
 from .engine import Dataset as Dataset
+from .engine.launching.connecting import connect as connect
 from .estimator.saving import load as load
 from .estimator.saving import save as save
 from .io import read as read
 from .io import write as write
+from .metrics.dispersion import calinski_harabasz_score as calinski_harabasz_score
+from .metrics.dispersion import davies_bouldin_score as davies_bouldin_score
+from .metrics.silhouette import silhouette_samples as silhouette_samples
+from .metrics.silhouette import silhouette_score as silhouette_score
 from .mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
 from .mixture.gaussian import GaussianMixture as GaussianMixture
 from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixture

@@ -14,7 +14,7 @@ import dunsup as du
 from benchmarks.commands import command
 from benchmarks.corpora import TEXT, newsgroups
 from benchmarks.harness import Contest, case, report
-from dunsup.engine.local import on_this_machine
+from dunsup.engine.launching.connecting import as_a_job
 from dunsup.engine.progress import listening
 from dunsup.topics.completion import held_out_perplexity
 
@@ -101,7 +101,7 @@ def sweep_seconds(counts):
         if event.unit == "iterations" and not event.finished:
             ends.append(time.perf_counter())
 
-    with on_this_machine(memory_limit="1GB"), listening(note):
+    with as_a_job(memory_limit="1GB"), listening(note):
         du.LatentDirichletAllocation(100, max_iter=4, random_state=0).fit(counts)
     return np.median(np.diff(ends))
 

@@ -14,7 +14,7 @@ import zarr
 import dunsup as du
 from benchmarks.commands import command
 from benchmarks.harness import Contest, case, report
-from dunsup.engine.local import on_this_machine
+from dunsup.engine.launching.connecting import as_a_job
 
 ROWS, COLUMNS, BLOBS, LIMIT = 31_250_000, 32, 64, "1GB"
 
@@ -40,7 +40,7 @@ def read_once(path):
 
 
 def fit(model, path):
-    with on_this_machine(memory_limit=LIMIT):
+    with as_a_job(memory_limit=LIMIT):
         assert getattr(model.fit(du.read(path)), "n_iter_", 20) == 20
 
 

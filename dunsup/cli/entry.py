@@ -4,20 +4,17 @@ import io
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import cyclopts
 
 from dunsup.cli import terminal
 from dunsup.cli.commands import build_app
 from dunsup.cli.options import with_bare_text
+from dunsup.stopping import Terminated, stopping_cleanly
+from dunsup.storage.locations import is_storage_error
 
 _FAILED, _MISUSED = 1, 2
-_STOPPING = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _interruptible(), terminal.notes():
+        with stopping_cleanly(), terminal.notes():
             build_app(tokens)(tokens)
             sys.stdout.flush()
     except cyclopts.CycloptsError as error:
@@ -36,30 +33,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as head, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
-    except (ValueError, OSError, MemoryError) as error:
+    except (KeyboardInterrupt, Terminated) as stop:
+        terminal.tell("Stopped.")
+        return getattr(stop, "code", 128 + signal.SIGINT)
+    except Exception as error:
+        if not (isinstance(error, ValueError | MemoryError) or is_storage_error(error)):
+            raise
         terminal.tell(f"Error: {str(error) or 'The machine is out of memory.'}")
         return _FAILED
-    except KeyboardInterrupt as stop:
-        terminal.tell("Stopped.")
-        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     return 0
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Have a batch system's SIGTERM unwind the job as Ctrl-C does, so that it cleans up."""
-
-    def stop(number: int, _: object) -> None:
-        raise KeyboardInterrupt(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    # A signal that is ignored, as under nohup, stays so.
-    heeded = [
-        number for number in _STOPPING if is_main and signal.getsignal(number) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, stop) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -18,7 +18,9 @@ class Running:
     """Where and how a job runs."""
 
     workers: Annotated[int | None, Parameter(metavar="N")] = None
-    """Use this many local processes, and not threads."""
+    """Use this many worker processes, and not threads: local ones, or those of --cluster."""
+    cluster: Annotated[str | None, Parameter(metavar="CONFIG")] = None
+    """Run on the cluster of this YAML file, or of a scheduler at this address."""
     memory_limit: Annotated[str | None, Parameter(metavar="SIZE")] = None
     """The most memory for each process, such as 4GB (default: half of the machine's in all)."""
     overwrite: Switch = False
@@ -32,4 +34,11 @@ class Running:
 
         if self.quiet:
             terminal.hush()
-        return Run(self.workers, self.memory_limit, checkpoint, self.overwrite, not self.quiet)
+        return Run(
+            self.workers,
+            self.memory_limit,
+            checkpoint,
+            self.overwrite,
+            not self.quiet,
+            self.cluster,
+        )

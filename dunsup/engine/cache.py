@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,11 +11,15 @@ from typing import Any
 
 from dunsup.engine import settings
 from dunsup.engine.block import Block
-from dunsup.engine.passes import hold_each, run_each
+from dunsup.engine.cluster import Cluster
+from dunsup.engine.passes import hold_each, run_merged
 from dunsup.engine.schedulers import Scheduler, Threads, current_scheduler, process_limit
 from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Derived, Part, Plan
 from dunsup.numerics.arrays import size_of
+
+# Workers come and go, and to ask where the blocks are costs two round trips.
+_SECONDS_BETWEEN_LOOKS = 2.0
 
 
 @dataclass(eq=False)
@@ -22,7 +27,9 @@ class Cache(Derived):
     """Fills its slots when it is first used. Blocks that found no room are loaded anew."""
 
     _scheduler: Scheduler | None = None
-    _slots: Sequence[Any] = ()
+    _slots: list[Any] = field(default_factory=list)
+    _homes: Sequence[str | None] = ()
+    _looked_at: float = 0
     _plan: Plan | None = None
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -32,8 +39,13 @@ class Cache(Derived):
         with self._lock:
             if (scheduler := current_scheduler()) != self._scheduler:
                 self._fill(scheduler)
-            if self._plan is None:
-                self._plan = self._survey()
+            try:
+                if isinstance(scheduler, Cluster):
+                    self._follow_workers(scheduler)
+                self._plan = self._plan or self._survey()
+            except BlockLost:  # A lost worker's slot could not be made again from the cache below.
+                self.release()
+                raise
             return self._plan
 
     def recover(self) -> None:
@@ -46,30 +58,43 @@ class Cache(Derived):
             if isinstance(self._scheduler, Threads):
                 for slot in self._slots:
                     slot.clear()
-            self._scheduler, self._slots, self._plan = None, (), None
+            self._scheduler, self._slots, self._plan = None, [], None
 
     def _fill(self, scheduler: Scheduler) -> None:
         plan = self.inner.plan(use_cache=True)
         borrowed = plan.borrowed and isinstance(scheduler, Threads)
-        self._slots = hold_each(plan, partial(_keep, settings.memory_limit(), borrowed))
+        self._slots = list(hold_each(plan, partial(_keep, settings.memory_limit(), borrowed)))
+        self._homes = [None] * len(self._slots)
         self._scheduler, self._plan = scheduler, None
 
+    def _follow_workers(self, cluster: Cluster) -> None:
+        """Give each worker its share of the blocks, also one that has just joined."""
+        if self._plan and time.monotonic() - self._looked_at < _SECONDS_BETWEEN_LOOKS:
+            return
+        before = self._homes, list(self._slots)
+        self._homes = cluster.spread(self._slots, self.inner.plan(use_cache=False).block_bytes)
+        self._looked_at = time.monotonic()
+        if (self._homes, self._slots) != before:
+            self._plan = None
+
     def _survey(self) -> Plan:
+        held = [
+            Part(Slot.open, (slot,), slot, home)
+            for slot, home in zip(self._slots, self._homes, strict=True)
+        ]
         if isinstance(self._scheduler, Threads):
-            found: Sequence[Any] = [_describe(None, slot) for slot in self._slots]
+            found = [_describe(None, slot)[0] for slot in self._slots]
         else:
-            parts = [Part(Slot.open, slot=slot) for slot in self._slots]
-            try:
-                found = run_each(Plan(parts, {}, None, 0, 0, 1, reads=False), _describe)
-            except BlockLost:  # A lost worker's slot could not be made again from the cache below.
-                self.release()
-                raise
+            nbytes = self.inner.plan(use_cache=False).block_bytes
+            found = run_merged(
+                Plan(held, {}, None, 0, nbytes, 1, False), _describe, "survey", 0, None
+            )
         lengths, sizes, kept = zip(*found, strict=True)
         self.record(lengths)
         plan = self.inner.plan(use_cache=True)
         parts = [
-            Part(Slot.open, (slot,), slot) if is_kept else part._replace(slot=slot)
-            for part, slot, is_kept in zip(plan.parts, self._slots, kept, strict=True)
+            ours if is_kept else part._replace(slot=ours.slot, home=ours.home)
+            for part, ours, is_kept in zip(plan.parts, held, kept, strict=True)
         ]
         if not all(kept):
             return plan._replace(parts=parts)
@@ -88,5 +113,5 @@ def _keep(limit: int | None, borrowed: bool, load: Callable[[], Block], _: Slot 
     return Slot(block, block.n_rows, process_limit(limit), uncharged)
 
 
-def _describe(_: Any, slot: Any) -> tuple[int, int, bool]:
-    return slot.n_rows, slot.nbytes, slot.kept
+def _describe(_: Any, slot: Any) -> list[tuple[int, int, bool]]:
+    return [(slot.n_rows, slot.nbytes, slot.kept)]

@@ -16,8 +16,11 @@ import numpy as np
 from dunsup.engine import passes, progress, settings
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.cache import Cache
+from dunsup.engine.grid import Grid
+from dunsup.engine.job import Probe
 from dunsup.engine.ledger import LEDGER
-from dunsup.engine.schedulers import Threads, current_scheduler, process_limit
+from dunsup.engine.patience import patiently
+from dunsup.engine.schedulers import Threads, current_scheduler, despite_restarts, process_limit
 from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Mapped, Origin, Part, Plan, Source, Weighted
 from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
@@ -44,7 +47,7 @@ class Hints:
 class _ManyNames:
     """Names for error messages, which stay in this process. Elsewhere, columns go by number."""
 
-    names: Sequence[str]
+    names: Sequence[str] | Grid
 
     def __getitem__(self, column: int) -> str:
         return self.names[column]
@@ -80,16 +83,18 @@ class Dataset:
         block_rows: int,
         block_bytes: int,
         lengths: Sequence[int] | None = None,
+        probes: Sequence[Probe] = (),
     ) -> Dataset:
         """A data set with a picklable function for each block.
 
-        `block_rows` and `block_bytes` are those of the largest decoded block, or estimates.
+        `block_rows` and `block_bytes` are those of the largest decoded block, or estimates. A
+        function is called again after an error of storage that may pass.
         """
-        parts = [Part(load) for load in loaders]
+        parts = [Part(partial(patiently, load)) for load in loaders]
         if not parts:
             parts, lengths = [Part(partial(_empty_block, schema))], [0]
         # Loading holds the stored bytes, the decoded ones and a tidy copy.
-        plan = Plan(parts, {}, lengths, block_rows, block_bytes, 3 * block_bytes)
+        plan = Plan(parts, {}, lengths, block_rows, block_bytes, 3 * block_bytes, probes=probes)
         return cls(Origin(plan), schema)
 
     @property
@@ -289,19 +294,21 @@ class Dataset:
         """`attempt(plan)`, again with a new plan for as long as it meets a lost block."""
         while True:
             try:
-                return attempt(self.source.plan(use_cache=True))
+                return despite_restarts(lambda: attempt(self.source.plan(use_cache=True)))
             except BlockLost:
                 self.source.recover()
 
 
 def _names_for_tasks(schema: Schema) -> Any:
+    if not schema.names and schema.grid:
+        return _ManyNames(schema.grid) if schema.grid.size > _MOST_NAMES_SENT else schema.grid
     names = schema.names
     return _ManyNames(names) if names and len(names) > _MOST_NAMES_SENT else names
 
 
 def _mapped(source: Source, kernel: Any, before: Schema, after: Schema, scratch: int) -> Mapped:
-    before = before._replace(names=_names_for_tasks(before))
-    return Mapped(source, kernel, before, after._replace(names=None), scratch)
+    before = before._replace(names=_names_for_tasks(before), grid=None)
+    return Mapped(source, kernel, before, after._replace(names=None, grid=None), scratch)
 
 
 def _summarize(

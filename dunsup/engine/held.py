@@ -6,25 +6,28 @@ It is the output of tasks and is never changed in place, so Dask can redo what a
 from __future__ import annotations
 
 import operator
-import shutil
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
+from dunsup.engine import progress
 from dunsup.engine.block import Block
+from dunsup.engine.cluster import Cluster
 from dunsup.engine.dataset import Dataset
+from dunsup.engine.job import Graph, Job, unique
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.engine.merging import merge_tasks
-from dunsup.engine.passes import limited, unique
-from dunsup.engine.schedulers import Cluster, Graph, Job, current_scheduler
+from dunsup.engine.passes import limited
+from dunsup.engine.patience import patiently
+from dunsup.engine.schedulers import current_scheduler
 from dunsup.engine.sources import Plan
 from dunsup.engine.spill import Kept
-from dunsup.numerics.arrays import Array, read_only, size_of
+from dunsup.numerics.arrays import Array, read_only
+from dunsup.storage.locations import Location
 
 FORMAT_VERSION = 1
 """Of a checkpoint, and so of the held values within it."""
@@ -52,7 +55,8 @@ class Pieces:
         return Pieces([changes.get(i, kept) for i, kept in enumerate(self._kept)], Worth.HINT)
 
     def __sizeof__(self) -> int:
-        return sum(size_of(kept.value) for kept in self._kept)
+        # Spilled pieces count too, or Dask would move all such values in one message.
+        return sum(kept.nbytes for kept in self._kept)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrived, ([kept.open() for kept in self._kept], LEDGER.limit)
@@ -62,10 +66,10 @@ class Held:
     """A row of `Pieces`, as a field of a loop's state. Checkpoints store it."""
 
     def __init__(self, handles: Sequence[Any], history: int = 0) -> None:
-        self._handles, self._history = handles, history
+        self.handles, self._history = handles, history
 
     def __len__(self) -> int:
-        return len(self._handles)
+        return len(self.handles)
 
     @classmethod
     def made(cls, make: Callable[[int], Pieces], length: int, *, task_bytes: int) -> Held:
@@ -93,28 +97,37 @@ class Held:
         return cls(data.with_plan(attempt))
 
     @classmethod
-    def restored(cls, folder: Path, length: int) -> Held:
+    def derived(
+        cls, make: Callable[..., Pieces], needs: Sequence[Sequence[Any]], stage: str, nbytes: int
+    ) -> Held:
+        """`make(*needs[index])` for each index. Among the needs, `handles` stand for values."""
+        calls = [(limited(make, nbytes), *each) for each in needs]
+        with progress.stage(stage, "blocks", len(calls)) as advance:
+            return cls(_hold(calls, make, nbytes, advance=advance))
+
+    @classmethod
+    def restored(cls, folder: Location, length: int) -> Held:
         """What `store` has written."""
         return cls.made(partial(_read, folder), length, task_bytes=1)
 
     def sum(self, kernel: Callable[..., Any], *args: Any, task_bytes: int = 1) -> Any:
         """`kernel(pieces, index, *args)` for each value, merged as `Dataset.sum` merges."""
         work, name = limited(partial(_call, kernel, args), task_bytes), _name(kernel)
-        graph: Graph = {(name, i): Task((name, i), work, h, i) for i, h in enumerate(self._handles)}
+        graph: Graph = {(name, i): Task((name, i), work, h, i) for i, h in enumerate(self.handles)}
         leaves = list(graph)
         merges, last = merge_tasks(unique("merge"), leaves, fan_in=32)
         job = Job(graph | merges, [last], leaves, task_bytes, True, None, _homes(leaves))
         return current_scheduler().run(job)[0]
 
-    def store(self, folder: Path) -> None:
+    def store(self, folder: Location) -> None:
         """Have the workers write the values into a new folder."""
-        folder.mkdir()
+        folder.mkdir(parents=True, exist_ok=True)
         self.sum(_write, folder)
 
-    def cut_history(self, folder: Path) -> None:
+    def cut_history(self, folder: Location) -> None:
         """Make the stored values the ones to go back to if a worker is lost."""
         if isinstance(current_scheduler(), Cluster):
-            self._handles, self._history = Held.restored(folder, len(self))._handles, 0
+            self.handles, self._history = Held.restored(folder, len(self)).handles, 0
 
     def rotate(
         self, shards: Held, visit: Callable[..., tuple[Pieces, Pieces]], *args: Any, task_bytes: int
@@ -125,7 +138,7 @@ class Held:
         their workers, and the shards go round from evenly spaced starts, all at the same time.
         """
         name, work = _name(visit), limited(partial(_call, visit, args), task_bytes)
-        ours, theirs = list(self._handles), list(shards._handles)
+        ours, theirs = list(self.handles), list(shards.handles)
         graph: Graph = {}
         homes: dict[Hashable, float] = {}
         for step in range(len(ours)):
@@ -169,7 +182,11 @@ def _homes(keys: Sequence[Hashable]) -> dict[Hashable, float]:
 
 
 def _hold(
-    calls: Sequence[tuple[Any, ...]], named: Any, task_bytes: int, below: Graph | None = None
+    calls: Sequence[tuple[Any, ...]],
+    named: Any,
+    task_bytes: int,
+    below: Graph | None = None,
+    advance: Callable[[], None] | None = None,
 ) -> Sequence[Any]:
     name = _name(named)
     graph: Graph = {(name, i): Task((name, i), *call) for i, call in enumerate(calls)}
@@ -177,7 +194,7 @@ def _hold(
     if below:
         graph = cull(below | graph, keys)[0]
     return current_scheduler().hold(
-        Job(graph, keys, keys, task_bytes, not below, None, _homes(keys))
+        Job(graph, keys, keys, task_bytes, not below, advance, _homes(keys))
     )
 
 
@@ -185,17 +202,15 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], *first: Any) -> A
     return function(*first, *args)
 
 
-def _write(pieces: Pieces, index: int, folder: Path) -> None:
-    from dunsup.storage.records import write_record
+def _write(pieces: Pieces, index: int, folder: Location) -> None:
+    from dunsup.storage.records import write_packed
 
     record = {"pieces": [kept.open() for kept in pieces._kept]}
-    path = folder / str(index)
-    shutil.rmtree(path, ignore_errors=True)  # A worker may have died while writing it.
-    write_record(path, record, kind="checkpoint", version=FORMAT_VERSION)
+    write_packed(folder / f"{index}.npz", record, kind="checkpoint", version=FORMAT_VERSION)
 
 
-def _read(folder: Path, index: int) -> Pieces:
-    from dunsup.storage.records import read_record
+def _read(folder: Location, index: int) -> Pieces:
+    from dunsup.storage.records import read_packed
 
-    record = read_record(folder / str(index), kind="checkpoint", version=FORMAT_VERSION)
-    return Pieces(record["pieces"])
+    read = partial(read_packed, folder / f"{index}.npz", kind="checkpoint", version=FORMAT_VERSION)
+    return Pieces(patiently(read)["pieces"])

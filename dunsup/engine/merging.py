@@ -1,12 +1,14 @@
 """The fixed-order tree in which the blocks' statistics are merged."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dask.task_spec import Task, TaskRef
 
 from dunsup.engine.blas import one_blas_thread
-from dunsup.engine.schedulers import Graph
+from dunsup.engine.job import Graph
 
 
 def merge(left: Any, right: Any) -> Any:
@@ -23,6 +25,37 @@ def merge(left: Any, right: Any) -> Any:
         fields = map(merge, left, right)
         return left._make(fields) if hasattr(left, "_make") else tuple(fields)
     return left + right
+
+
+class Forest(NamedTuple):
+    """The statistics of any blocks, merged as far as the tree allows.
+
+    So forests may be merged in any order and grouping, and the total has the same bits.
+    """
+
+    trees: dict[tuple[int, int], Any]
+    """The statistic of each whole subtree, by its first block and its number of blocks."""
+
+    @classmethod
+    def of(cls, block: int, statistic: Any) -> Forest:
+        return cls({(block, 1): statistic})
+
+    def merge(self, other: Forest) -> Forest:
+        trees = dict(self.trees)
+        for (first, size), statistic in other.trees.items():
+            while (sibling := (first ^ size, size)) in trees:
+                pair = (trees.pop(sibling), statistic)
+                statistic = merge(*pair) if first & size else merge(*pair[::-1])
+                first, size = first & ~size, 2 * size
+            trees[first, size] = statistic
+        return Forest(trees)
+
+    def total(self) -> Any:
+        """The statistic of a forest that has all blocks."""
+        total = None
+        for place in sorted(self.trees, reverse=True):
+            total = merge(self.trees[place], total)
+        return total
 
 
 def merge_tasks(name: str, keys: Sequence[Hashable], fan_in: int) -> tuple[Graph, Hashable]:

@@ -1,25 +1,25 @@
-"""A pass: a task for each block of a plan, run by the current scheduler."""
+"""A pass: tasks for the blocks of a plan, run by the current scheduler."""
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 from dask.optimization import cull
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
 
-from dunsup.engine import progress, settings
+from dunsup.engine import meter, progress, settings
 from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.block import Block
+from dunsup.engine.job import Graph, Home, Job, unique
 from dunsup.engine.ledger import LEDGER
-from dunsup.engine.merging import merge_tasks
+from dunsup.engine.merging import Forest, merge_tasks
 from dunsup.engine.schedulers import (
-    Graph,
-    Job,
     Scheduler,
+    Threads,
     current_scheduler,
     process_limit,
     require_memory,
@@ -30,77 +30,53 @@ from dunsup.engine.sources import Plan
 Work: TypeAlias = Callable[[Callable[[], Block], Slot | None], Any]
 """What a task does, given a function that loads its block, and the block's slot if it has one."""
 
+_Runs: TypeAlias = Sequence[Sequence[int]]
+_Gather: TypeAlias = Callable[[Iterator[tuple[int, Any]]], Any]
+
 _MOST_LEVELS_IN_TASK = 5
 
 
 def run_each(plan: Plan, work: Work, blocks: range | None = None) -> Sequence[Any]:
     """The result of `work` for each block, or for these."""
-    with _job(plan, work, blocks=blocks) as job:
+    with _job(plan, work, "block", _singly(blocks or range(len(plan.parts))), _alone) as job:
         return current_scheduler().run(job)
 
 
 def hold_each(plan: Plan, work: Work) -> Sequence[Any]:
     """What stands in later tasks for the result of `work` for each block."""
-    with _job(plan, work) as job:
-        return current_scheduler().hold(job)
+    with _job(plan, work, "block", _singly(range(len(plan.parts))), _alone) as job:
+        # Neighbours that stay on one worker can be merged there. A user's graph has its own places.
+        places = {key: block / len(job.keys) for block, key in enumerate(job.keys)}
+        homes = {**places, **job.homes} if job.in_order else job.homes
+        return current_scheduler().hold(job._replace(homes=homes))
 
 
 def run_merged(
     plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
 ) -> Any:
     """The merged results of `work`, passed through `finish` in the last task."""
+    scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
     # A merge task holds all its inputs at once, so large statistics are merged few at a time.
-    room = current_scheduler().memory_limit() // 64 // max(1, statistic_bytes)
+    room = scheduler.memory_limit() // 64 // max(1, statistic_bytes)
     levels_in_task = min(max(1, room.bit_length() - 1), _MOST_LEVELS_IN_TASK)
     fan_in, n_levels = 2**levels_in_task, (len(plan.parts) - 1).bit_length()
     waiting = min(len(plan.parts) - 1, (fan_in - 1) * -(-n_levels // levels_in_task))
     plan = plan._replace(task_bytes=plan.task_bytes + (2 + waiting) * statistic_bytes)
-    with _job(plan, work, name) as job:
+    if plan.graph:  # A task would hold the chunks of all its blocks at once.
+        runs = _singly(range(len(homes)))
+    else:
+        runs = scheduler.runs(homes, plan.block_bytes, statistic_bytes)
+    with _job(plan, work, name, runs, _merged) as job:
         merges, last = merge_tasks(unique("merge"), job.keys, fan_in)
-        if finish:
-            merged, last = last, unique("finish")
-            merges[last] = Task(last, partial(_finish, finish), TaskRef(merged))
         job.graph.update(merges)
-        return current_scheduler().run(job._replace(keys=[last]))[0]
+        root = job.graph[last]
+        job.graph[last] = Task(last, partial(_finish, finish, root.func), *root.args)
+        return scheduler.run(job._replace(keys=[last]))[0]
 
 
-def block_tasks(
-    plan: Plan, work: Work, name: str, blocks: range, scheduler: Scheduler | None = None
-) -> tuple[Graph, list[Hashable]]:
+def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph, list[Hashable]]:
     """A graph with a task `(name, index)` for each of these blocks, and the keys of those tasks."""
-    run, loaders = limited(partial(_run, work), plan.task_bytes), plan.loaders()
-    calls = {index: partial(run, loaders[index]) for index in blocks}
-    shared = scheduler.share(calls) if scheduler else None
-    graph: Graph = {}
-    for index, call in calls.items():
-        key, part = (name, index), plan.parts[index]
-        first = (call,) if shared is None else (partial(_call_one, index), shared)
-        graph[key] = Task(key, *first, part.slot, *part.needs)
-    keys = list(graph)
-    return (cull(plan.graph | graph, keys)[0] if plan.graph else graph), keys
-
-
-def _call_one(index: int, call_of: Callable[[int], Any], *args: Any) -> Any:
-    return call_of(index)(*args)
-
-
-@contextmanager
-def _job(plan: Plan, work: Work, name: str = "block", blocks: range | None = None) -> Iterator[Job]:
-    advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
-    require_memory(plan.task_bytes, "Working on one block", advice)
-    everything = range(len(plan.parts))
-    graph, keys = block_tasks(plan, work, unique(name), blocks or everything, current_scheduler())
-    shown = plan.reads and not blocks and len(keys) > 1
-    with (
-        progress.stage("reading", "blocks", len(keys)) if shown else nullcontext() as advance,
-        one_blas_thread(),
-    ):
-        yield Job(graph, keys, keys, max(1, plan.task_bytes), not plan.graph, advance)
-
-
-def unique(name: str) -> str:
-    """A name for the tasks of one job, which tells their work on a dashboard."""
-    return f"{name.strip('_<>')}-{uuid.uuid4().hex}"
+    return _tasks(plan, work, name, _singly(blocks), _alone, Threads())
 
 
 def limited(function: Callable[..., Any], task_bytes: int) -> Callable[..., Any]:
@@ -108,15 +84,83 @@ def limited(function: Callable[..., Any], task_bytes: int) -> Callable[..., Any]
     return partial(_limited, function, task_bytes, settings.memory_limit())
 
 
+@contextmanager
+def _job(plan: Plan, work: Work, name: str, runs: _Runs, gather: _Gather) -> Iterator[Job]:
+    advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
+    require_memory(plan.task_bytes, "Working on one block", advice)
+    graph, keys = _tasks(plan, work, unique(name), runs, gather, current_scheduler())
+    firsts = zip(keys, (plan.parts[run[0]] for run in runs), strict=True)
+    homes: dict[Hashable, Home] = {key: part.home for key, part in firsts if part.home}
+    lengths, n_blocks = map(len, runs), len(plan.parts)
+    shown = plan.reads and sum(map(len, runs)) == n_blocks > 1
+    with (
+        progress.stage("reading", "blocks", n_blocks) if shown else nullcontext() as step,
+        one_blas_thread(),
+    ):
+        advance = (lambda: step(next(lengths))) if step else None
+        nbytes = max(1, plan.task_bytes)
+        yield Job(graph, keys, keys, nbytes, not plan.graph, advance, homes, plan.probes)
+
+
+def _tasks(
+    plan: Plan, work: Work, name: str, runs: _Runs, gather: _Gather, scheduler: Scheduler
+) -> tuple[Graph, list[Hashable]]:
+    """A graph with a task for each run of blocks, and the keys of those tasks."""
+    call, loaders = limited(partial(_run, work), plan.task_bytes), plan.loaders()
+    calls = {block: partial(call, loaders[block]) for block in chain(*runs)}
+    shared = scheduler.share(calls, len(runs))
+    graph: Graph = {}
+    for run in runs:
+        inputs = [(plan.parts[block].slot, *plan.parts[block].needs) for block in run]
+        task = partial(_work_through, gather, dict(zip(run, map(len, inputs), strict=True)))
+        call_of = shared or {block: calls[block] for block in run}.get
+        graph[name, run[0]] = Task((name, run[0]), task, call_of, *chain(*inputs))
+    keys = list(graph)
+    return (cull(plan.graph | graph, keys)[0] if plan.graph else graph), keys
+
+
+def _singly(blocks: range) -> _Runs:
+    return [[block] for block in blocks]
+
+
+def _work_through(
+    gather: _Gather, n_inputs: dict[int, int], call_of: Callable[[int], Any], *inputs: Any
+) -> Any:
+    left = iter(inputs)
+    return gather((b, call_of(b)(*(next(left) for _ in range(n)))) for b, n in n_inputs.items())
+
+
+def _alone(results: Iterator[tuple[int, Any]]) -> Any:
+    return next(results)[1]
+
+
+def _merged(results: Iterator[tuple[int, Any]]) -> Forest:
+    forest = Forest.of(*next(results))
+    for block, statistic in results:
+        with one_blas_thread():
+            forest = forest.merge(Forest.of(block, statistic))
+    return forest
+
+
 def _limited(function: Callable[..., Any], task_bytes: int, limit: int | None, *args: Any) -> Any:
-    with LEDGER.working(task_bytes, process_limit(limit)), one_blas_thread():
+    with (
+        LEDGER.working(task_bytes, process_limit(limit)),
+        one_blas_thread(),
+        meter.timing("working"),
+    ):
         return function(*args)
 
 
 def _run(work: Work, load: Callable[..., Block], slot: Slot | None, *needs: Any) -> Any:
-    return work(partial(load, *needs), slot)
+    return work(partial(_timed, load, *needs), slot)
 
 
-def _finish(finish: Callable[[Any], Any], merged: Any) -> Any:
+def _timed(load: Callable[..., Block], *needs: Any) -> Block:
+    with meter.timing("loading"):
+        return load(*needs)
+
+
+def _finish(finish: Callable[[Any], Any] | None, last: Callable[..., Forest], *inputs: Any) -> Any:
+    forest = last(*inputs)
     with one_blas_thread():
-        return finish(merged)
+        return finish(forest.total()) if finish else forest.total()

@@ -44,8 +44,8 @@ def listening(*listeners: Listener) -> Iterator[None]:
 
 
 @contextmanager
-def stage(name: str, unit: str, total: int, done: int = 0) -> Iterator[Callable[[], None] | None]:
-    """Give a function to call after each step, or None if nobody listens."""
+def stage(name: str, unit: str, total: int, done: int = 0) -> Iterator[Callable[..., None] | None]:
+    """Give a function to call after a step, or a number of them, or None if nobody listens."""
     listeners = _current_listeners()
 
     def announce(steps: int = 1, finished: bool = False) -> None:

@@ -1,11 +1,23 @@
 """The `dunsup.*` settings, which are Dask settings."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import dask.config
 from dask.utils import parse_bytes, parse_timedelta
+
+from dunsup.storage.locations import Location, locate
+
+NAMES = [
+    f"dunsup.{name}"
+    for name in (
+        "memory-limit",
+        "block-size",
+        "checkpoint-directory",
+        "checkpoint-interval",
+        "progress",
+    )
+]
 
 
 def override(**settings: Any) -> Any:
@@ -25,14 +37,14 @@ def block_size() -> int:
     return _parsed("block-size", 2**25, parse_size)
 
 
-def checkpoint_directory() -> Path | None:
+def checkpoint_directory() -> Location | None:
     """Where iterative fits keep their checkpoints, if they do."""
-    return _parsed("checkpoint-directory", None, lambda path: Path(path).expanduser())
+    return _parsed("checkpoint-directory", None, locate)
 
 
-def checkpoint_interval() -> float:
-    """The least number of seconds between two checkpoints."""
-    return _parsed("checkpoint-interval", 60.0, parse_timedelta)
+def checkpoint_interval() -> float | None:
+    """The least number of seconds between two checkpoints, if the user has said."""
+    return _parsed("checkpoint-interval", None, parse_timedelta)
 
 
 def progress() -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dunsup.engine.block import Block, Schema
-from dunsup.engine.schedulers import Graph
+from dunsup.engine.job import Graph, Probe
 from dunsup.numerics.arrays import BadValue, Rows, canonical, dense, read_only
 
 
@@ -23,6 +23,8 @@ class Part(NamedTuple):
     """Plain values, futures, or references to keys of the plan's graph."""
     slot: Any = None
     """The block's slot in a cache, or a future of it."""
+    home: str | None = None
+    """The worker that has the slot."""
 
 
 class Plan(NamedTuple):
@@ -43,6 +45,8 @@ class Plan(NamedTuple):
     """Whether the values are views of an array of the caller's."""
     guessed_rows: int | None = None
     """All rows, as guessed for an input that does not say. No pass changes this."""
+    probes: Sequence[Probe] = ()
+    """Files of the input, by which to tell whether a worker can read it."""
 
     @property
     def row_bytes(self) -> float:

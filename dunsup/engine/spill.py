@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import dask.config
+import distributed
 
+from dunsup.engine import meter
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.numerics.arrays import size_of
 
@@ -24,9 +26,17 @@ _FILE_BYTES = 2**32
 _CACHE_LINE = 64
 
 
+def _folder() -> str | None:
+    """A worker's own scratch folder, or else Dask's temporary directory."""
+    try:
+        return distributed.get_worker().local_directory
+    except ValueError:
+        return dask.config.get("temporary-directory", None)
+
+
 class _SpillFile:
     def __init__(self) -> None:
-        folder = dask.config.get("temporary-directory", None)
+        folder = _folder()
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
         self.stream = tempfile.TemporaryFile(prefix="dunsup-", dir=folder, buffering=0)  # noqa: SIM115
@@ -76,6 +86,7 @@ class Spilled:
             self._spans.append(slice(start, start + len(buffer)))
         self._length = self._file.stream.tell() - self._start
         self._process = os.getpid()
+        meter.add("spilled", self._length)
 
     def __del__(self) -> None:
         if getattr(self, "_process", None) == os.getpid():  # A forked child shares the file.
@@ -99,9 +110,9 @@ class Kept:
     def __init__(
         self, value: Any, worth: Worth, limit: int, *, droppable: bool, borrowed: int = 0
     ) -> None:
-        self.value, self._droppable = value, droppable
-        if (nbytes := size_of(value) - borrowed) > 0:
-            LEDGER.admit(self, nbytes, worth, limit)
+        self.value, self.nbytes, self._droppable = value, size_of(value), droppable
+        if self.nbytes > borrowed:
+            LEDGER.admit(self, self.nbytes - borrowed, worth, limit)
 
     def open(self) -> Any:
         """The value, or None if it was dropped."""

@@ -1,19 +1,27 @@
 """Model files: an estimator or a pipeline of them as a Zarr group, with no pickle."""
 
 import importlib
-from pathlib import Path
+import importlib.metadata
+import platform
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine.inputs import is_lazy
+from dunsup.engine import Dataset
+from dunsup.engine.inputs import as_dataset, is_lazy
+from dunsup.engine.schedulers import Threads
 from dunsup.estimator.base import Estimator
 from dunsup.storage.atomic import PathLike, staged
-from dunsup.storage.records import read_record, write_record
+from dunsup.storage.locations import Location
+from dunsup.storage.records import Streamed, read_record, write_record
 
 FORMAT_VERSION = 1
+
+_LIBRARIES = ("numpy", "scipy", "numba", "dask", "scikit-learn", "pyarrow", "zarr")
 
 
 class ModelFile(NamedTuple):
@@ -22,13 +30,16 @@ class ModelFile(NamedTuple):
     model: Any
     reading: dict[str, Any]
     """The options that the command line read the training files with."""
+    making: Mapping[str, Any] = {}
+    """How it was made: the `versions`, and from the command line its settings and inputs."""
 
 
 def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Store a fitted estimator, or a `Pipeline` of them, as a Zarr group.
 
     The file is whole or absent, and holds no code. Lazy attributes, such as `labels_` of a lazy
-    input, are left out. A model that holds a function or a foreign estimator is refused.
+    input, are left out, but for the rows that a model is made of, which are streamed into the file.
+    A model that holds a function or a foreign estimator is refused.
     """
     with staged(path, overwrite=overwrite) as (draft,):
         write_model(ModelFile(model, {}), draft)
@@ -53,13 +64,20 @@ def steps_of(model: Any) -> list[tuple[str, Any]]:
     return [(name, step) for name, step in model.steps if step not in (None, "passthrough")]
 
 
-def write_model(file: ModelFile, path: Path) -> None:
+def versions() -> dict[str, str]:
+    """The releases that results depend on."""
+    own = {"dunsup": importlib.import_module("dunsup").__version__}
+    libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return own | {"python": platform.python_version()} | libraries
+
+
+def write_model(file: ModelFile, path: Location) -> None:
     """Write a model file at a path that does not exist yet."""
     record = {
-        "library_version": importlib.import_module("dunsup").__version__,
         "pipeline": isinstance(file.model, Pipeline),
         "steps": [_step_record(name, step) for name, step in steps_of(file.model)],
         "reading": file.reading,
+        "making": {"versions": versions(), **file.making},
     }
     try:
         write_record(path, record, kind="model", version=FORMAT_VERSION)
@@ -74,7 +92,8 @@ def read_model(path: PathLike) -> ModelFile:
     record = read_record(path, kind="model", version=FORMAT_VERSION)
     try:
         steps = [(step["name"], _restore(step, path)) for step in record["steps"]]
-        return ModelFile(Pipeline(steps) if record["pipeline"] else steps[0][1], record["reading"])
+        model = Pipeline(steps) if record["pipeline"] else steps[0][1]
+        return ModelFile(model, record["reading"], record["making"])
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}.") from error
 
@@ -94,7 +113,9 @@ def _step_record(name: str, step: Any) -> dict[str, Any]:
         elif hasattr(value, "__array__") and np.ndim(value) > 0:
             parameters[key] = np.asarray(value)
     fitted = {
-        key: value for key, value in vars(step).items() if _is_fitted(key) and not is_lazy(value)
+        key: _streamed(value) if is_lazy(value) else value
+        for key, value in vars(step).items()
+        if _is_fitted(key) and (key in step.model_rows or not is_lazy(value))
     }
     return {"name": name, "estimator": kind.__name__, "parameters": parameters, "fitted": fitted}
 
@@ -105,8 +126,19 @@ def _restore(step: dict[str, Any], path: PathLike) -> Estimator:
         raise ValueError(f"{path} holds a {step['estimator']!r}, which this dunsup does not have.")
     estimator = kind(**step["parameters"])
     for key in filter(_is_fitted, step["fitted"]):
-        setattr(estimator, key, step["fitted"][key])
+        value = step["fitted"][key]
+        setattr(estimator, key, _opened(value) if is_lazy(value) else value)
     return estimator
+
+
+def _streamed(rows: Dataset) -> Streamed:
+    shape = rows.n_rows, *rows.schema.row_shape
+    return Streamed(shape, rows.dtype, rows.stream(attrgetter("values")))
+
+
+def _opened(rows: Any) -> Dataset:
+    """A model's rows. Only those too large for memory stay in the file until they are needed."""
+    return as_dataset(rows[...] if rows.nbytes < Threads().memory_limit() // 8 else rows)
 
 
 def _is_fitted(name: str) -> bool:

@@ -6,18 +6,19 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from dunsup.engine import Block, Dataset, require_memory
+from dunsup.engine.sharing import require_shared
 from dunsup.io import places
 from dunsup.io.formats import by_suffix
 from dunsup.io.frames import rows_of
 from dunsup.io.tables import value_names
 from dunsup.numerics.arrays import Rows, dense
-from dunsup.storage.atomic import PathLike, staged
+from dunsup.storage.atomic import names_folder, staged
+from dunsup.storage.locations import Location, PathLike, locate
 
 _MOST_DENSE_COLUMNS = 10_000
 # A block, its columns, and those as the format stores them.
@@ -35,7 +36,7 @@ def write(rows: Any, path: PathLike, *, overwrite: bool = False) -> None:
         Of a frame, the columns that are not numbers are the ids, with an index that has a name or
         is not of integers. Sparse rows stay sparse in Zarr and npz. Other formats take them
         dense, up to 10,000 columns.
-    path : path
+    path : path or URL
         It ends in `.zarr`, `.parquet`, `.csv`, `.csv.gz`, `.npy` or `.npz`. The string
         `"out.parquet/"` names a folder of parts, which workers write side by side.
     overwrite : bool
@@ -51,10 +52,17 @@ def write(rows: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """
     write_to = writer_for(path)
     with staged(path, overwrite=overwrite) as (draft,):
+        require_reachable(path)
         write_to(rows_of(rows), draft)
 
 
-def writer_for(target: PathLike) -> Callable[[Dataset, Path], None]:
+def require_reachable(target: PathLike) -> None:
+    """Raise if a cluster's workers would have to write this target, and do not see its folder."""
+    if names_folder(target):
+        require_shared(locate(target).parent, f"the folder of {target}")
+
+
+def writer_for(target: PathLike) -> Callable[[Dataset, Location], None]:
     """The function that writes a data set to the draft of this target."""
     format = by_suffix(target)
     if format is None or not (format.write or format.write_sparse):
@@ -65,7 +73,7 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Path], None]:
     is_folder = os.fspath(target).endswith(("/", os.sep))
     write_dense = (is_folder and format.write_parts) or format.write
 
-    def write_to(data: Dataset, draft: Path) -> None:
+    def write_to(data: Dataset, draft: Location) -> None:
         if data.schema.text:
             raise ValueError("The rows are text. Count their words with CountVectorizer first.")
         write_rows = (data.schema.sparse and format.write_sparse) or write_dense

@@ -1,74 +1,114 @@
-"""Records: nested dictionaries, lists, scalars and arrays, stored as a Zarr group without pickles.
+"""Records: nested dictionaries, lists, scalars and arrays, stored without pickles.
 
-The group's attribute `dunsup` holds the kind of record, its format version, and the record as
-JSON, in which `{"$array": name}` stands for an array of the group.
+A header holds the kind of record, its format version, and the record as JSON, in which
+`{"$array": name}` stands for an array, and `{"$rows": name}` for one that may exceed memory.
+A record that people look into is a Zarr group, with the
+header in its attribute `dunsup`. One that is written often is packed into a single npz file.
 """
 
 import json
 import math
-from pathlib import Path
-from typing import Any
+import zipfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from dunsup.storage.atomic import PathLike
+from dunsup.storage.locations import Location, PathLike, locate, whole_file, zarr_store
 
 # Models have few large arrays, and Zarr's own guess would cut them into many small files.
 _CHUNK_BYTES = 2**26
+_STREAMED_CHUNK_BYTES = 2**21
 _MOST_STRINGS_INLINE = 1000
+_HEADER = "dunsup"
 
 
-def write_record(path: Path, record: dict[str, Any], *, kind: str, version: int) -> None:
+class Streamed(NamedTuple):
+    """An array that is written a few rows at a time. It is read back as a Zarr array."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pieces: Iterable[np.ndarray]
+
+
+def write_record(path: Location, record: dict[str, Any], *, kind: str, version: int) -> None:
     """Write a new group at `path`. Raises `TypeError` for a value that a record cannot hold."""
-    arrays: dict[str, np.ndarray] = {}
-    document = _encode(record, "", arrays)
-    header = {"kind": kind, "version": version, "record": document}
-    group = zarr.create_group(path, attributes={"dunsup": header})
+    header, arrays = _taken_apart(record, kind, version)
+    group = zarr.create_group(zarr_store(path), attributes={_HEADER: header})
     for name, array in arrays.items():
-        chunks = [max(1, length) for length in array.shape]
-        if chunks:
-            chunks[0] = max(1, chunks[0] // (1 + array.nbytes // _CHUNK_BYTES))
-        group.create_array(
-            name,
-            data=array,
-            chunks=tuple(chunks),
-            compressors=[ZstdCodec(level=1), Crc32cCodec()],
-            config={"write_empty_chunks": True},
-        )
+        if isinstance(array, Streamed):
+            stored, start = _create_array(group, name, array, _STREAMED_CHUNK_BYTES), 0
+            for piece in array.pieces:
+                stored[start : start + len(piece)] = piece
+                start += len(piece)
+        else:
+            _create_array(group, name, array, _CHUNK_BYTES)[...] = array
 
 
 def read_record(path: PathLike, *, kind: str, version: int) -> dict[str, Any]:
     """Read a whole record of this kind, or raise a `ValueError` that says what is wrong."""
-    folder = Path(path).expanduser()
-    if not folder.exists():
+    if not (folder := locate(path)).exists():
         raise FileNotFoundError(f"{path} does not exist.")
     try:
-        group = zarr.open_group(folder, mode="r")
-        header: Any = group.attrs["dunsup"]
-        found_kind, found_version = header["kind"], header["version"]
-    except (OSError, ValueError, KeyError, TypeError):
-        found_kind = found_version = None
-    if found_kind != kind:
+        group = zarr.open_group(zarr_store(folder, read_only=True), mode="r")
+        header = group.attrs[_HEADER]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        raise ValueError(f"{path} is not a dunsup {kind}.") from None
+    return _put_together(path, header, partial(_open_array, group), kind, version)
+
+
+def write_packed(path: Location, record: dict[str, Any], *, kind: str, version: int) -> None:
+    """Write a record as one file, which is whole or absent."""
+    header, arrays = _taken_apart(record, kind, version)
+    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with whole_file(path) as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+
+
+def read_packed(path: Location, *, kind: str, version: int) -> dict[str, Any]:
+    """Read what `write_packed` has written."""
+    with path.open("rb") as stream:
+        try:
+            arrays = dict(np.load(stream, allow_pickle=False))
+            header = json.loads(arrays[_HEADER].tobytes())
+        except (zipfile.BadZipFile, EOFError, ValueError, KeyError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+    return _put_together(path, header, arrays.__getitem__, kind, version)
+
+
+def _taken_apart(record: dict[str, Any], kind: str, version: int) -> tuple[Any, dict[str, Any]]:
+    arrays: dict[str, Any] = {}
+    return {"kind": kind, "version": version, "record": _encode(record, "", arrays)}, arrays
+
+
+def _put_together(
+    path: PathLike, header: Any, array: Callable[[str], Any], kind: str, version: int
+) -> dict[str, Any]:
+    if not isinstance(header, dict) or header.get("kind") != kind:
         raise ValueError(f"{path} is not a dunsup {kind}.")
-    if found_version != version:
+    if header.get("version") != version:
         raise ValueError(
-            f"{path} has format version {found_version}, and this dunsup reads version "
+            f"{path} has format version {header.get('version')}, and this dunsup reads version "
             f"{version}. Upgrade dunsup."
         )
     try:
-        return _decode(header["record"], group)
+        return _decode(header["record"], array)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
 
 
-def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     def children(items: Any) -> dict[Any, Any]:
         prefix = f"{name}." if name else ""
         return {key: _encode(item, f"{prefix}{key}", arrays) for key, item in items}
 
     match value:
+        case Streamed():
+            arrays[name] = value
+            return {"$rows": name}
         case np.ndarray() if value.dtype.kind in "biuf":
             arrays[name] = value
             return {"$array": name}
@@ -92,30 +132,47 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     raise TypeError(f"{name.rpartition('.')[2]} is a {type(value).__name__}")
 
 
-def _decode(document: Any, group: zarr.Group) -> Any:
+def _decode(document: Any, array: Callable[[str], Any]) -> Any:
     match document:
         case {"$array": str(name)}:
-            return _read_array(group, name)
+            return np.asarray(array(name)[...])
+        case {"$rows": str(name)}:
+            return array(name)
         case {"$strings": list(strings)}:
             return np.array(strings, dtype=object)
         case {"$strings": str(name)}:
-            return np.array(json.loads(_read_array(group, name).tobytes()), dtype=object)
+            return np.array(json.loads(array(name)[...].tobytes()), dtype=object)
         case {"$scalar": [str(dtype), number]}:
-            return np.dtype(dtype).type(_decode(number, group))
+            return np.dtype(dtype).type(_decode(number, array))
         case {"$float": str(number)}:
             return float(number)
         case {"$tuple": list(items)}:
-            return tuple(_decode(items, group))
+            return tuple(_decode(items, array))
         case list():
-            return [_decode(item, group) for item in document]
+            return [_decode(item, array) for item in document]
         case dict():
-            return {key: _decode(item, group) for key, item in document.items()}
+            return {key: _decode(item, array) for key, item in document.items()}
     return document
 
 
-def _read_array(group: zarr.Group, name: str) -> np.ndarray:
+def _create_array(group: zarr.Group, name: str, like: Any, chunk_bytes: int) -> zarr.Array:
+    chunks = [max(1, length) for length in like.shape]
+    if chunks:
+        n_chunks = 1 + math.prod(like.shape) * like.dtype.itemsize // chunk_bytes
+        chunks[0] = max(1, chunks[0] // n_chunks)
+    return group.create_array(
+        name,
+        shape=like.shape,
+        dtype=like.dtype,
+        chunks=tuple(chunks),
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )
+
+
+def _open_array(group: zarr.Group, name: str) -> zarr.Array:
     array = group.get(name)
     # Zarr would read a missing chunk as zeros.
     if not isinstance(array, zarr.Array) or array.nchunks_initialized < array.nchunks:
         raise ValueError(f"the array {name} is missing, in whole or in part.")
-    return np.asarray(array[...])
+    return array

@@ -1,3 +1,5 @@
+import errno
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -77,19 +79,65 @@ def test_a_checkpoint_of_another_fit_is_left_alone(fit, tmp_path):
 def test_a_write_that_fails_leaves_the_last_checkpoint_whole(monkeypatch, tmp_path):
     expected = k_means().fit(X)
     interrupted(k_means(), X)
-    (stored,) = tmp_path.glob("*/*.zarr")
+    (stored,) = tmp_path.glob("*/*/state.npz")
     with monkeypatch.context() as patch:
-        patch.setattr("zarr.Group.create_array", lambda *_, **__: interrupt())
+        patch.setattr("numpy.lib.format.write_array", lambda *_, **__: interrupt())
         with pytest.raises(KeyboardInterrupt):
             k_means().fit(X)
-    assert list(tmp_path.glob("*/*.zarr")) == [stored]
+    assert list(tmp_path.glob("*/*/*")) == [stored]
     assert_same_bits(k_means().fit(X), expected)
 
 
-def test_nothing_is_written_before_the_interval_has_passed(tmp_path):
+def test_a_full_checkpoint_disk_does_not_end_the_fit(monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    expected = k_means().fit(X)
+    monkeypatch.setattr("numpy.lib.format.write_array", full)
+    with pytest.warns(UserWarning, match="No checkpoint could be written .* No space left"):
+        assert_same_bits(k_means().fit(X), expected)
+
+
+def test_a_damaged_checkpoint_is_named_and_left(tmp_path):
+    interrupted(k_means(), X)
+    (stored,) = tmp_path.glob("*/*/state.npz")
+    stored.write_bytes(stored.read_bytes()[:-100])
+    with pytest.raises(ValueError, match=f"is damaged.* delete {stored.parents[1]}"):
+        k_means().fit(X)
+    assert stored.exists()
+
+
+@pytest.mark.parametrize(
+    ("stop", "raised"),
+    [(interrupt, KeyboardInterrupt), (lambda: signal.raise_signal(signal.SIGTERM), SystemExit)],
+    ids=["Ctrl-C", "SIGTERM"],
+)
+def test_a_stopped_fit_saves_before_the_interval_has_passed(stop, raised, tmp_path, caplog):
+    def stop_unsaved():
+        assert not list(tmp_path.rglob("*.npz"))
+        stop()
+
+    expected = k_means(n_init=1).fit(X)
+    with (
+        settings.override(checkpoint_interval="1h"),
+        pytest.raises(raised),
+        after_iterations(3, stop_unsaved),
+    ):
+        k_means(n_init=1).fit(X)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    with caplog.at_level("INFO", "dunsup"):
+        assert_same_bits(k_means(n_init=1).fit(X), expected)
+    assert "Resuming from a checkpoint, after iteration 3 of" in caplog.text
+
+
+def test_a_job_keeps_a_finished_fit_until_its_outputs_are_written(tmp_path):
     with settings.override(checkpoint_interval="1h"):
-        interrupted(k_means(), X)
-    assert not list(tmp_path.rglob("*.zarr"))
+        with pytest.raises(KeyboardInterrupt), checkpoint.kept_to_the_end():
+            expected = k_means().fit(X)
+            interrupt()
+        with checkpoint.kept_to_the_end(), after_iterations(3, pytest.fail):
+            assert_same_bits(k_means().fit(X), expected)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_same_fit_may_run_twice_at_once(tmp_path):

@@ -11,7 +11,8 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 import dunsup as du
 from dunsup.engine import settings
-from dunsup.engine.local import local_cluster, on_this_machine
+from dunsup.engine.launching.connecting import as_a_job
+from dunsup.engine.local import local_cluster
 from dunsup.engine.progress import listening
 from tests.rows import after_iterations, assert_same_bits, blobs, in_blocks
 
@@ -74,7 +75,7 @@ def test_a_fit_leaves_nothing_on_the_cluster(on_cluster):
 
 def test_local_workers_listen_on_loopback_only_and_leave_the_environment_alone():
     me, before = psutil.Process(), dict(os.environ)
-    with on_this_machine(workers=1):
+    with du.connect({"kind": "local", "workers": 1}):
         assert du.StandardScaler().fit(in_blocks(blobs(), 2)).n_rows_ == 600
         sockets = [c for p in (me, *me.children(recursive=True)) for c in p.net_connections()]
         addresses = [c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN]
@@ -84,7 +85,7 @@ def test_local_workers_listen_on_loopback_only_and_leave_the_environment_alone()
 
 
 def test_a_limit_below_the_interpreter_itself_is_refused():
-    with pytest.raises(MemoryError, match="at least"), on_this_machine(memory_limit="100MB"):
+    with pytest.raises(MemoryError, match="at least"), as_a_job(memory_limit="100MB"):
         pass
 
 

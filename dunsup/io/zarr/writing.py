@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from zarr.codecs import ZstdCodec
 from dunsup.engine import Block, Dataset, cutting
 from dunsup.io.zarr import layout
 from dunsup.numerics.arrays import Array
+from dunsup.storage.locations import Location, zarr_store
 
 # Several chunks make a block, so that readers with another block size are served too.
 _CHUNK_BYTES = 2**22
@@ -68,7 +68,7 @@ class _Written(NamedTuple):
         return _Written(self.target, left[:-1] + met.scraps + right[1:])
 
 
-def write(data: Dataset, path: Path) -> None:
+def write(data: Dataset, path: Location) -> None:
     """Write an array, or a group if the rows have ids."""
     plan, schema = data.layout, data.schema
     row_bytes = schema.row_bytes + _ID_BYTES * len(schema.ids or ())
@@ -76,7 +76,7 @@ def write(data: Dataset, path: Path) -> None:
     chunk_rows = min(cutting.block_rows(expected, row_bytes), _CHUNK_BYTES // row_bytes)
     if plan.lengths is not None:
         chunk_rows = min(chunk_rows, expected)
-    target = _create(data, path, expected, max(1, chunk_rows))
+    target = _create(data, zarr_store(path), expected, max(1, chunk_rows))
     if plan.lengths is None:
         _write_in_order(data, target)
     else:
@@ -92,17 +92,17 @@ def write(data: Dataset, path: Path) -> None:
         )
 
 
-def _create(data: Dataset, path: Path, n_rows: int, chunk_rows: int) -> _Target:
+def _create(data: Dataset, store: Any, n_rows: int, chunk_rows: int) -> _Target:
     schema = data.schema
     attributes: Any = {layout.ATTRIBUTE: layout.describe(schema)}
     samples: dict[str, Any] = {layout.VALUES: schema.no_rows()}
     if schema.ids is not None:
-        zarr.create_group(path, attributes=attributes)
+        zarr.create_group(store, attributes=attributes)
         samples |= layout.encode_ids(schema.ids.empty_table())
     arrays = {}
     for name, sample in samples.items():
         arrays[name] = zarr.create_array(
-            path,
+            store,
             name=None if schema.ids is None else name,
             shape=(n_rows, *sample.shape[1:]),
             chunks=(chunk_rows, *sample.shape[1:]),

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from dunsup.engine import Dataset, iterate, require_memory
 from dunsup.engine.held import Held
@@ -54,11 +55,18 @@ class Chain(NamedTuple):
 
     @classmethod
     def start(
-        cls, data: Dataset, census: Census, layout: Layout, alpha: float, beta: float, seed: int
+        cls,
+        data: Dataset,
+        census: Census,
+        layout: Layout,
+        alpha: float,
+        beta: float,
+        seed: int,
+        earlier: scipy.sparse.csr_array | None = None,
     ) -> Chain:
-        """A chain in which every token has a random topic."""
+        """A chain in which every token has a random topic, or one that its word had `earlier`."""
         groups, bounds = _groups(data, census, layout.n_blocks)
-        new_block = partial(visits.new_block, layout, bounds, seed)
+        new_block = partial(visits.new_block, layout, bounds, seed, earlier)
         blocks = Held.from_blocks(data, groups, new_block, task_bytes=layout.preparing_bytes)
         new_shard = partial(visits.new_shard, layout, census.frequencies)
         shards = Held.made(new_shard, layout.n_shards, task_bytes=layout.visit_bytes)
@@ -126,10 +134,12 @@ def collapsed_gibbs(
     optimize_priors: bool,
     evaluate_every: int,
     seed: int,
+    earlier: scipy.sparse.csr_array | None = None,
 ) -> GibbsFit:
     """Draw each token's topic `max_iter` times, in proportion to its conditional.
 
     That is `(n_dk + alpha_k) (n_kw + beta) / (n_k + V beta)`, with the token itself left out.
+    `earlier` holds the whole counts, words x topics, of a model to start from.
     """
     n_words = data.n_features
     work = f"A model of {n_topics:,} topics of {n_words:,} words"
@@ -139,9 +149,8 @@ def collapsed_gibbs(
     def start() -> Chain:
         worthwhile = max(1, int(np.sqrt(census.frequencies.sum() / _TOKENS_FOR_EACH_VISIT)))
         count = n_shards or min(current_scheduler().n_threads(), worthwhile)
-        return Chain.start(
-            data, census, Layout.of(census, n_topics, count, alpha, beta), alpha, beta, seed
-        )
+        layout = Layout.of(census, n_topics, count, alpha, beta)
+        return Chain.start(data, census, layout, alpha, beta, seed, earlier)
 
     def sweep(chain: Chain) -> Chain:
         chain = chain.swept(n_words, seed)

@@ -28,9 +28,17 @@ def tokens_piece(shard: int) -> int:
 
 
 def new_block(
-    layout: Layout, bounds: Matrix, seed: int, index: int, blocks: Iterator[Block]
+    layout: Layout,
+    bounds: Matrix,
+    seed: int,
+    earlier: scipy.sparse.csr_array | None,
+    index: int,
+    blocks: Iterator[Block],
 ) -> Pieces:
-    """The documents whose loads start within `bounds[index]`, with random topics."""
+    """The documents whose loads start within `bounds[index]`, with random topics.
+
+    With an `earlier` model's counts, words x topics, each token draws in proportion to its word's.
+    """
     sampler, (low, high) = SAMPLERS[layout.sampler], bounds[index]
     chosen = []
     for block in blocks:
@@ -42,11 +50,26 @@ def new_block(
     counts, pieces = counts.tocsc(), [of_documents]
     random = np.random.default_rng(branch(seed, "start", index))
     for shard in range(layout.n_shards):
-        tokens = tuple(map(read_only, sampler.arrange(counts[:, layout.words[layout.span(shard)]])))
-        topics = read_only(random.integers(layout.n_topics, size=len(tokens[0]), dtype=np.uint16))
+        words = layout.words[layout.span(shard)]
+        tokens = tuple(map(read_only, sampler.arrange(counts[:, words])))
+        topics = random.integers(layout.n_topics, size=len(tokens[0]), dtype=np.uint16)
+        if earlier is not None:
+            _draw_as_earlier(topics, tokens[1], earlier[words], random)
+        topics = read_only(topics)
         sampler.counts.add(of_documents, tokens[0], topics)
         pieces += [tokens, (topics,)]
     return Pieces(pieces)
+
+
+def _draw_as_earlier(
+    topics: Vector, words: Vector, counts: scipy.sparse.csr_array, random: np.random.Generator
+) -> None:
+    """Replace the topics of the tokens whose words have whole `counts`."""
+    ends = np.cumsum(counts.data)
+    edges = np.append(0, ends)[counts.indptr]
+    known = np.flatnonzero((np.diff(edges) > 0)[words])
+    tickets = random.integers(edges[words[known]], edges[1:][words[known]])
+    topics[known] = counts.indices[np.searchsorted(ends, tickets, side="right")]
 
 
 def new_shard(layout: Layout, frequencies: Vector, index: int) -> Pieces:

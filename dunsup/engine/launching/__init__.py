@@ -1,0 +1,1 @@
+"""Starting and joining clusters, as their configuration files describe them."""
