@@ -30,6 +30,7 @@ _SMALL_SIDE, _LARGE_SIDE = 256, 4096
 class Decomposition(MatchedComponents, NumberedOutputs, Transformer):
     """A model that maps rows onto orthonormal components."""
 
+    n_components: Any
     n_oversamples: int
     tol: float
 

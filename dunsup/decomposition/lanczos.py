@@ -58,9 +58,11 @@ def lanczos(
         return Krylov(room[:, :0], nothing, block, 0, np.empty(0), nothing, np.inf)
 
     def step(space: Krylov) -> Krylov:
+        nonlocal room
         product, size = operator.times(space.block), space.block.shape[1]
         if space.basis.shape[1] + size > room.shape[1]:
-            space = _restarted(space, 2 * width)
+            # The last state's basis lies in the old room, and may yet go into a checkpoint.
+            space, room = _restarted(space, 2 * width), np.empty_like(room)
         # The basis grows where it lies. NumPy skips the first copy if it is already there.
         old = space.basis.shape[1]
         room[:, :old], room[:, old : old + size] = space.basis, space.block

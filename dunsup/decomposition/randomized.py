@@ -56,7 +56,7 @@ class Effort(NamedTuple):
 def require_room(wanted: Wanted, effort: Effort, n_columns: int) -> None:
     """Refuse an iteration that cannot fit under the memory limit."""
     width = min(_first_count(wanted) + effort.n_oversamples, n_columns)
-    n_vectors = min(basis_size(width, width), n_columns) + 6 * width
+    n_vectors = 2 * min(basis_size(width, width), n_columns) + 6 * width
     work = f"Iterating on {width:,} directions in {n_columns:,} columns"
     require_memory(8 * n_vectors * n_columns, work, "Ask for fewer components")
 

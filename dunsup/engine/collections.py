@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,7 +21,7 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.block import Block, RowNumbers, Schema
 from dunsup.engine.cutting import Piece
 from dunsup.engine.dataset import Dataset
-from dunsup.engine.schedulers import Graph
+from dunsup.engine.job import Graph
 from dunsup.engine.sources import Origin, Part, Plan
 from dunsup.numerics.arrays import Rows, canonical, dense, stack
 
@@ -37,6 +38,11 @@ def is_collection(X: Any) -> bool:
 def is_frame(X: Any) -> bool:
     """Whether `X` is a Dask DataFrame or Series."""
     return dask.is_dask_collection(X) and hasattr(X, "divisions")
+
+
+def is_on_cluster(X: Any) -> bool:
+    """Whether a cluster holds some of a collection's chunks, as after `persist`."""
+    return "distributed" in sys.modules and bool(sys.modules["distributed"].futures_of(X))
 
 
 def outline(X: Any) -> Any:
@@ -112,6 +118,8 @@ def to_array(data: Dataset) -> Any:
 def map_frame(frame: Any, kernel: Callable[[Block], Rows], result: Schema) -> Any:
     """A Dask Series or DataFrame of `kernel(block)` for each partition, with the frame's index."""
     schema = _frame_schema(frame)
+    if not (result.names or schema.names) and result.row_shape == schema.row_shape:
+        result = result._replace(names=tuple(frame.columns))  # They are no strings: years, say.
     meta = _labelled(dense(result.no_rows()), frame._meta.index, result)
     return frame.map_partitions(partial(_map_partition, kernel, schema, result), meta=meta)
 
@@ -158,9 +166,10 @@ def _array_schema(array: Any) -> Schema:
 def _frame_schema(frame: Any) -> Schema:
     table = frame._meta if frame.ndim == 2 else frame._meta.to_frame()
     for name, dtype in table.dtypes.items():
-        if dtype.kind not in "biuf":
-            raise ValueError(f'The column "{name}" holds {dtype}, not numbers. Leave it out.')
-    # Nullable and Arrow columns may have gaps, which only floats can show.
+        held = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
+        if held.kind not in "biuf":
+            raise ValueError(f'The column "{name}" holds {held}, not numbers. Leave it out.')
+    # Nullable, categorical and Arrow columns may have gaps, which only floats can show.
     dtypes = [t if isinstance(t, np.dtype) else np.float64 for t in table.dtypes]
     names = tuple(table.columns) if all(isinstance(name, str) for name in table.columns) else None
     return Schema((len(dtypes),) if frame.ndim == 2 else (), np.result_type(bool, *dtypes), names)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from dunsup.engine.cells import on_grid, without_empty_cells
 from dunsup.engine.checkpoint import checkpointed
 from dunsup.engine.grid import Grid
 from dunsup.engine.inputs import as_dataset, is_lazy, weighted
+from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator.parameters import check_parameters, draw_seed
 from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, same_columns, table_of
 from dunsup.numerics.arrays import float_type
@@ -60,7 +62,7 @@ class Estimator(BaseEstimator):
         """
         self._forget()
         with self._training(X, sample_weight) as data:
-            self._fit(data, X)
+            despite_restarts(partial(self._fit, data, X))
             self.n_rows_ = data.n_rows
         return self
 

@@ -50,6 +50,13 @@ class File(NamedTuple):
             raise self.damaged("it has become shorter since it was opened")
         return content
 
+    def is_unchanged(self) -> bool:
+        """Whether this process sees the file, and at the size at which it was found."""
+        self.system.invalidate_cache()
+        return self.system.exists(self.path) and (
+            self.is_store or self.system.size(self.path) == self.size
+        )
+
     def damaged(self, reason: object) -> ValueError:
         return ValueError(f"{self.name} is damaged or incomplete: {str(reason).rstrip('. ')}.")
 
@@ -94,7 +101,9 @@ def _find(typed: str, is_data: Callable[[File], bool]) -> list[File]:
     try:
         system, path = fsspec.url_to_fs(typed)
     except ImportError as error:
-        raise ValueError(f"Cannot read {shown}: {error}.") from None
+        advice = ' Install the extra "s3" of dunsup.' * typed.startswith("s3")
+        raise ValueError(f"Cannot read {shown}: {str(error).rstrip('.')}.{advice}") from None
+    system.invalidate_cache()  # An object store's client remembers listings.
     if system.exists(path):  # A name with brackets in it is a name before it is a pattern.
         matches = [path]
     elif re.search(r"[*?[]", path):

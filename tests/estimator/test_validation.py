@@ -94,3 +94,12 @@ def test_a_lazy_parameter_survives_pickling():
 def test_values_whose_squares_float64_cannot_hold_are_refused(model, scale, word):
     with pytest.raises(ValueError, match=word):
         model.fit(X * scale)
+
+
+def test_a_dask_frame_may_have_years_as_names_and_numbers_as_categories():
+    table = pd.DataFrame({2001: [1.0, 2.0, 6.0], 1999: pd.Categorical([10, 30, 10])})
+    scaled = du.StandardScaler().fit_transform(dd.from_pandas(table, npartitions=2)).compute()
+    numbers = table.astype(float)
+    pd.testing.assert_frame_equal(scaled, (numbers - numbers.mean()) / numbers.std(ddof=0))
+    with pytest.raises(ValueError, match='"kind" holds'):
+        du.StandardScaler().fit(dd.from_pandas(table.assign(kind=pd.Categorical(list("aba"))), 1))

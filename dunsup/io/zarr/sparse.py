@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from dunsup.io.sparse.rows import Span, SparseInput, checked_rows
 from dunsup.io.zarr import layout
 from dunsup.io.zarr.chunks import DAMAGE, Store, read_rows
 from dunsup.numerics.arrays import Array
+from dunsup.storage.locations import Location, zarr_store
 
 # Blocks end within chunks, which are then decoded twice, so chunks are small.
 _CHUNK_ENTRIES = 2**18
@@ -55,9 +55,9 @@ class SparseZarrInput(SparseInput):
 class _Growing:
     """An array that is written from its start, a whole chunk at a time."""
 
-    def __init__(self, path: Path, name: str, dtype: Any, chunk: int) -> None:
+    def __init__(self, store: Any, name: str, dtype: Any, chunk: int) -> None:
         self._array = zarr.create_array(
-            path,
+            store,
             name=name,
             shape=(0,),
             chunks=(chunk,),
@@ -80,12 +80,13 @@ class _Growing:
             self._rest = self._rest[count:].copy()
 
 
-def write(data: Dataset, path: Path) -> None:
+def write(data: Dataset, path: Location) -> None:
     """Write the rows in order."""
     schema = data.schema
     description = layout.describe(schema._replace(names=None, column_dtypes=None))
     description |= {layout.SPARSE: "csr", "n_columns": data.n_features, "named": bool(schema.names)}
-    zarr.create_group(path, attributes={layout.ATTRIBUTE: description})
+    store = zarr_store(path)
+    zarr.create_group(store, attributes={layout.ATTRIBUTE: description})
     index_type = np.int32 if data.n_features < 2**31 else np.int64
     kinds: dict[str, tuple[Any, int]] = {
         "data": (data.dtype, _CHUNK_ENTRIES),
@@ -97,7 +98,7 @@ def write(data: Dataset, path: Path) -> None:
     if schema.ids is not None:
         samples = layout.encode_ids(schema.ids.empty_table())
         kinds |= {name: (sample.dtype, _CHUNK_ROWS) for name, sample in samples.items()}
-    arrays = {name: _Growing(path, name, *kind) for name, kind in kinds.items()}
+    arrays = {name: _Growing(store, name, *kind) for name, kind in kinds.items()}
     if schema.names:
         arrays["columns"].extend(np.array(schema.names, object))
     arrays["indptr"].extend(np.zeros(1, np.int64))
