@@ -78,7 +78,7 @@ class Assignment:
 
     def tally(self, centres: Matrix, means: Matrix, since: Matrix | None = None) -> Tally:
         """The tally of the rows that moved since the centres `since`, or else of all rows."""
-        if since is not None and not np.array_equal(since, self._hinted):  # type: ignore[arg-type]
+        if since is not None and since is not self._hinted:
             self.start_over()
         return self._sum(_tally, centres, since, means)
 

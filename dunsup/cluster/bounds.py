@@ -13,6 +13,7 @@ import numpy as np
 
 from dunsup.numerics.arrays import Matrix, Rows, Vector, read_only
 from dunsup.numerics.compiling import inlined, kernel
+from dunsup.numerics.distances import squared_gaps
 from dunsup.numerics.nearest import Centres, Nearest, search
 from dunsup.numerics.simd import fma, lane_count, load, prefetch, splat, store, total, where_less
 
@@ -73,8 +74,7 @@ class Move(NamedTuple):
 
 def drifts_between(points: Matrix, others: Matrix) -> Vector:
     """The distance of each point to its counterpart, rounded up."""
-    gaps = points - others
-    return read_only(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) * _OUTWARD)
+    return read_only(np.sqrt(squared_gaps(points, others)) * _OUTWARD)
 
 
 @inlined

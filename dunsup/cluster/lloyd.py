@@ -10,7 +10,8 @@ import numpy as np
 from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.tallies import Tally
 from dunsup.engine import Outcome, iterate
-from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.arrays import Matrix, Vector, read_only
+from dunsup.numerics.distances import paired_squares, squared_gaps
 from dunsup.numerics.moments import Moments
 
 # A mean that has lost all but this share of its weight has lost digits too, and is summed anew.
@@ -77,8 +78,9 @@ def relative_tolerance(share: float, moments: Moments, clusters: Clusters) -> fl
     Where far rows make nearly all of that, it is a share of the variance within the clusters.
     """
     total = moments.squares.sum()
-    gaps = clusters.means - moments.mean
-    within = total * (1 - 1e-12) - clusters.weights @ np.einsum("ij,ij->i", gaps, gaps)
+    to_the_one = np.zeros(len(clusters.means), np.int32)
+    between = paired_squares(read_only(clusters.means), moments.mean[None], to_the_one)
+    within = total * (1 - 1e-12) - clusters.weights @ between
     scale = total if within > _LEAST_WITHIN * total else max(within, 0)
     return share * scale / moments.weight / len(moments.mean)
 
@@ -99,8 +101,8 @@ def _updated(
     if not old.peak_weights.any():  # Sums about a start that was far off have lost digits.
         anew |= (abs(means).max(axis=1) < _LEAST_SHARE_LEFT * abs(old.means).max(axis=1)).any()
     centres = centres_of(means, old.centres, spherical=spherical)
-    gaps, assigned_to = (centres - old.centres).reshape(-1), None if anew else old.centres
-    shifts = np.append(old.shifts, gaps @ gaps)
+    assigned_to = None if anew else old.centres
+    shifts = np.append(old.shifts, squared_gaps(centres, old.centres).sum())
     return Clusters(centres, means, weights, peaks, assigned_to, moved.n_moved == 0, shifts)
 
 

@@ -24,6 +24,7 @@ _SPLIT_ITERATIONS = 3
 # A move is tried if the merge costs less than this many times what the split gains: both
 # estimates ignore the neighbours, which can only help.
 _OPTIMISM = 4.0
+_NEGLIGIBLE = 0.05
 
 
 class _Effort(NamedTuple):
@@ -37,7 +38,7 @@ class _Effort(NamedTuple):
     def of(cls, n_clusters: int) -> _Effort:
         # Among few clusters every single move counts. Among many, a round makes all that are
         # clearly good at once, and costs much of a pass over all rows.
-        return cls(10, 0.02 / n_clusters, 2) if n_clusters <= MANY else cls(3, 0.01, 1)
+        return cls(10, 0.02 / n_clusters, 2) if n_clusters <= MANY else cls(2, 0.003, 1)
 
 
 class _Fit(NamedTuple):
@@ -92,20 +93,24 @@ def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator)
     partners, losses = _merges(fit.centres, fit.sizes)
     centres, free, n_moves = fit.centres.copy(), np.ones(len(gains), bool), 0
     by_gain = list(np.argsort(-gains, kind="stable")[::-1])
-    for spare in np.argsort(losses, kind="stable"):
-        pair = [spare, partners[spare]]
-        if not free[pair].all():
+    for cluster in np.argsort(losses, kind="stable"):
+        spare, kept = sorted([cluster, partners[cluster]], key=fit.sizes.__getitem__)
+        # A cluster that takes in a far smaller one is as it was, and may be split too.
+        is_absorbed = fit.sizes[spare] <= _NEGLIGIBLE * fit.sizes[kept]
+        merged = [spare] if is_absorbed else [spare, kept]
+        if not free[merged].all():
             continue
-        free[pair] = False
+        free[merged] = False
         while by_gain and not free[by_gain[-1]]:
             by_gain.pop()
-        if not by_gain or losses[spare] >= gains[by_gain[-1]] * (1 if n_moves else _OPTIMISM):
+        if not by_gain or losses[cluster] >= gains[by_gain[-1]] * (1 if n_moves else _OPTIMISM):
             break
         split = by_gain[-1]
-        if losses[spare] >= gains[split] and n_failed:
+        if losses[cluster] >= gains[split] and n_failed:
             n_failed -= 1  # This one has been tried.
             continue
-        centres[pair[1]] = np.average(centres[pair], 0, fit.sizes[pair] + np.finfo(float).tiny)
+        if not is_absorbed:
+            centres[kept] = np.average(centres[merged], 0, fit.sizes[merged])
         centres[[split, spare]], free[split] = halves[split], False
         n_moves += 1
     return centres if n_moves else None

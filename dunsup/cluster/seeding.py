@@ -16,7 +16,7 @@ from dunsup.numerics.moments import Moments
 from dunsup.numerics.streams import branch
 from dunsup.preprocessing.normalizer import normalized
 from dunsup.sampling.draws import Sample, draw, sample_by_weight
-from dunsup.sampling.spread import spread_rows, spread_within
+from dunsup.sampling.spread import spread_rows, spread_within, without_empty_columns
 
 _ROWS_FOR_EACH_CLUSTER = 64
 _LEAST_ROWS_FOR_EACH_CLUSTER = 4
@@ -63,9 +63,13 @@ class Seeding(NamedTuple):
         sample, centres, expected = spread(data, moments, size, seed, random)
         if self.init == "k-means++":
             return centres
+        tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
+        narrow, used = without_empty_columns(sample)
         with aside():
-            tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
-            return refine(sample, centres, random, spherical=self.spherical, tolerance=tolerance)
+            centres[:, used] = refine(
+                narrow, centres[:, used], random, spherical=self.spherical, tolerance=tolerance
+            )
+        return centres
 
     def _plain(self, sample: Block, random: np.random.Generator) -> Matrix:
         if callable(self.init):

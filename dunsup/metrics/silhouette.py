@@ -128,6 +128,7 @@ def silhouettes(
     """The mean silhouette of each labeling of a sample in memory, from one set of distances.
 
     Rows with a negative label are noise, and are left out. Fewer than two clusters score NaN.
+    The errors take the rows' silhouettes as independent, which makes them somewhat too small.
     """
     numbered = [np.unique(np.maximum(labels, -1), return_inverse=True) for labels in labelings]
     sizes = [np.bincount(numbers) * (labels >= 0) for labels, numbers in numbered]

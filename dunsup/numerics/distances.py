@@ -37,6 +37,12 @@ def paired_squares(values: Rows, points: Matrix, labels: Vector) -> Vector:
     return _sparse_paired(values.data, values.indices, values.indptr, points, norms, labels)
 
 
+def squared_gaps(points: Matrix, others: Matrix) -> Vector:
+    """The squared distance of each point to its counterpart, with no array of their size made."""
+    numbers = np.arange(len(points), dtype=np.int32)
+    return paired_squares(read_only(np.asarray(points, np.float64)), others, numbers)
+
+
 def all_distances(values: Rows, points: Matrix) -> Matrix:
     """The distance of each row to each point: shape (rows, points), in the rows' type."""
     return distances_to(points, values.dtype, sparse=not isinstance(values, np.ndarray))(values)

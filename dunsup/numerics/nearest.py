@@ -17,6 +17,9 @@ from dunsup.numerics.distances import POINTS_AT_ONCE, dense_square, sparse_squar
 from dunsup.numerics.simd import fma, lane_count, lanes_of, load, splat, sqrt, store, where_less
 from dunsup.numerics.tiles import fill_tile, new_tile
 
+# A group's centres are laid out this many columns at a time, which stay in the first cache.
+_COLUMNS_AT_ONCE = 64
+
 
 class Centres(NamedTuple):
     """Centres, laid out for a search among rows of one type."""
@@ -93,12 +96,19 @@ def middle_of(points: Matrix) -> Vector:
 def lay_out(points: Matrix, origin: Vector, negated: Any, half_norms: Vector) -> None:
     """Fill `negated`, of shape (groups, columns, centres of a group), and `half_norms`."""
     group = negated.shape[2]
-    for centre in range(len(points)):
-        target, norm = negated[centre // group, :, centre % group], 0.0
-        for j in range(len(origin)):
-            target[j] = origin[j] - points[centre, j]
-            norm += np.float64(target[j]) ** 2
-        half_norms[centre] = norm / 2
+    for first in range(0, len(points), group):
+        members, target = points[first : first + group], negated[first // group]
+        norms = np.zeros(len(members))
+        for start in range(0, len(origin), _COLUMNS_AT_ONCE):
+            stop = min(start + _COLUMNS_AT_ONCE, len(origin))
+            for i in range(len(members)):
+                norm = norms[i]
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    target[j, i] = origin[j] - members[i, j]
+                    norm += np.float64(target[j, i]) ** 2
+                norms[i] = norm
+        for i in range(len(members)):
+            half_norms[first + i] = norms[i] / 2
 
 
 @inlined

@@ -45,11 +45,23 @@ def spread_within(
     return dense(sample.values[chosen]).astype(np.float64), float(costs.sum())
 
 
+def without_empty_columns(sample: Block) -> tuple[Block, Vector | slice]:
+    """The sample with the columns that it has entries in, and which those are.
+
+    A sample of documents has few of all words, and dense centres cost as much as they are wide.
+    """
+    values = sample.values
+    if isinstance(values, np.ndarray) or not values.nnz:
+        return sample, slice(None)
+    used = np.flatnonzero(np.bincount(values.indices))
+    return sample._replace(values=canonical(values[:, used])), used
+
+
 def _greedy_steps(
     sample: Block, count: int, random: np.random.Generator
 ) -> Iterator[tuple[int, float]]:
     """Row after row, each with the sum that is left. About `count` of them will be taken."""
-    values, weights = sample.values, sample.weights_or_ones()
+    values, weights = without_empty_columns(sample)[0].values, sample.weights_or_ones()
     n_candidates = 4 * math.ceil((2 + math.log(count)) / 4)  # Distances come four at a time.
     squares, masses = np.full(sample.n_rows, np.inf), weights.copy()
     candidates = pick(masses, 1, random)

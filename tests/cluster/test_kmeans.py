@@ -241,3 +241,14 @@ def test_centres_that_are_set_by_hand_must_have_the_rows_width():
 def test_sizes_add_up_over_the_batches_of_a_stream():
     model = du.MiniBatchKMeans(3, random_state=0).partial_fit(blobs(300)).partial_fit(blobs(10))
     assert (model.cluster_sizes_.sum(), model.n_rows_, len(model.labels_)) == (310, 310, 10)
+
+
+@both
+def test_empty_documents_do_not_gather_all_the_others(kind):
+    # A row of zeros is nearer to most documents than any other one is, so seeding takes it.
+    random, topics = np.random.default_rng(0), np.arange(1500) % 5
+    rates = np.where(np.arange(5000) // 1000 == topics[:, None], 0.02, 0.001)
+    counts = random.poisson(rates) * (np.arange(1500) >= 50)[:, None]
+    X = du.Normalizer().fit_transform(scipy.sparse.csr_array(counts))
+    for seed in range(3):
+        assert kind(5, random_state=seed).fit(X).cluster_sizes_.max() < 750
