@@ -1,0 +1,1 @@
+"""Who is near whom: the metrics, and exact search among rows that may exceed memory."""

@@ -1,0 +1,145 @@
+"""What estimators share whose model is made of rows, among which new rows look for neighbours."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dunsup.engine import Block, Dataset, Schema, collections, require_memory
+from dunsup.engine.cluster import Cluster
+from dunsup.engine.held import Piece
+from dunsup.engine.inputs import as_dataset, is_lazy
+from dunsup.engine.regroup import Stored
+from dunsup.engine.schedulers import current_scheduler
+from dunsup.estimator import Clusterer, Estimator, RowFunction
+from dunsup.estimator.results import in_kind_of, single
+from dunsup.neighbours.index import Index, announce_long_work
+from dunsup.neighbours.metrics import Space
+from dunsup.neighbours.search import nearest_weights
+from dunsup.numerics.arrays import Matrix, Rows, Vector, dense, float_type, take_rows
+
+NOISE = -1
+
+# An index is made again from a model's rows, so it is no attribute that would be saved or copied.
+_INDEXES: WeakKeyDictionary[RowModel, Index] = WeakKeyDictionary()
+
+
+class RowModel(Estimator):
+    """A model that keeps rows: as an array, or as a `Dataset` if the input was lazy or sparse."""
+
+    model_rows = ("_rows_",)
+
+    metric: Any
+    metric_params: dict[str, Any] | None
+    _rows_: Any
+    _space_: dict[str, Any]
+
+    @property
+    def _space(self) -> Space:
+        return Space(**self._space_)
+
+    def _learn_space(self, data: Dataset) -> Space:
+        self._space_ = Space.of(self.metric, data, self.metric_params)._asdict()
+        return self._space
+
+    def _keep(self, rows: Dataset, X: Any) -> None:
+        is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
+        self._rows_ = rows.compute() if is_in_memory else rows
+
+    def _searched(self, rows: Dataset) -> Dataset:
+        """What is indexed of the kept rows."""
+        return rows
+
+    def _index(self) -> Index:
+        """The kept rows, ready for new ones. It is made once, and goes to tasks with the model."""
+        if self not in _INDEXES:
+            rows = self._searched(as_dataset(self._rows_))
+            _INDEXES[self] = Index.of(rows, self._space).for_queries()
+        if isinstance(current_scheduler(), Cluster):
+            require_memory(
+                2 * _INDEXES[self].nbytes,
+                "Sending the model's rows to every worker",
+                "Apply the model without --workers or --cluster, where its rows can stay on disk",
+            )
+        return _INDEXES[self]
+
+    def _announce_search(self, n_queries: int, n_rows: int) -> None:
+        announce_long_work(self._space, n_queries * n_rows, self.n_features_in_)
+
+    def _forget(self) -> None:
+        super()._forget()
+        _INDEXES.pop(self, None)
+
+
+class LabelledRows(Clusterer, RowModel):
+    """Gives a new row the cluster of the nearest kept row. Those have it as their last column."""
+
+    def _keep_labelled(self, data: Dataset, X: Any, found: Stored, n_clusters: int) -> None:
+        """Set `labels_`, the sizes and the rows, from each row's label and whether to keep it."""
+        labels = found.beside(data, partial(_pick, 0), single("label", np.int32))
+        sizes = labels.sum(_sizes, n_clusters, statistic_bytes=8 * n_clusters)
+        self.labels_ = per_row(found, 0, labels.schema, data, X)
+        self.cluster_sizes_ = sizes
+        # float32 holds every label up to this one.
+        dtype = float_type(data.dtype) if n_clusters <= 2**24 else np.dtype(np.float64)
+        schema = Schema((data.n_features + 1,), dtype)
+        rows = found.beside(data, partial(_labelled, dtype), schema, lengths=found.sum(n_kept))
+        self._keep(rows, X)
+
+    def _searched(self, rows: Dataset) -> Dataset:
+        source = rows.map(_labels_as_weights, Schema((self.n_features_in_,), rows.dtype))
+        return Dataset(source.source, source.schema._replace(weighted=True))
+
+    def _label_within(self, distance: float) -> RowFunction:
+        """The cluster of the nearest kept row, or noise if that is farther than this."""
+        schema = single("label", np.int32)
+        if not len(self.cluster_sizes_):
+            return RowFunction(_all_noise, schema)
+        index = self._index()
+        label = partial(_nearest_labels, index, self._space.reduced(distance))
+        return RowFunction(label, schema, index.query_bytes())
+
+
+def per_row(found: Stored, place: int, schema: Schema, data: Dataset | None, X: Any) -> Any:
+    """One of the stored arrays in the kind that suits `X`, whose data set is `data`."""
+    has_ids = isinstance(X, Dataset)
+    results = found.beside(data if has_ids else None, partial(_pick, place), schema)
+    if collections.is_frame(X):
+        return collections.to_frame(results, X)
+    return in_kind_of(X, results) if is_lazy(X) else results.compute()
+
+
+def n_kept(arrays: Piece) -> list[int]:
+    """For `Stored.sum`: how many rows of each block are kept."""
+    return [int(np.count_nonzero(arrays[1]))]
+
+
+def _pick(place: int, block: Block, arrays: Piece) -> Rows:
+    return arrays[place]
+
+
+def _sizes(block: Block, n_clusters: int) -> Vector:
+    return np.bincount(block.values - NOISE, block.weights, n_clusters + 1)[1:].astype(np.float64)
+
+
+def _labelled(dtype: np.dtype[Any], block: Block, arrays: Piece) -> Matrix:
+    labels, kept = arrays[0], np.flatnonzero(arrays[1])
+    rows = np.empty((len(kept), block.values.shape[1] + 1), dtype)
+    rows[:, :-1], rows[:, -1] = dense(take_rows(block.values, kept)), labels[kept]
+    return rows
+
+
+def _labels_as_weights(block: Block) -> Block:
+    """An index carries a weight with each row, and takes rows that have none for absent."""
+    return Block(block.values[:, :-1], block.values[:, -1].astype(np.float64) - NOISE)
+
+
+def _nearest_labels(index: Index, limit: float, values: Rows) -> Vector:
+    return (nearest_weights(index, limit, 0, values) + NOISE).astype(np.int32)
+
+
+def _all_noise(values: Rows) -> Vector:
+    return np.full(values.shape[0], NOISE, np.int32)
