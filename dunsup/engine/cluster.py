@@ -106,10 +106,10 @@ class Cluster:
 
     def run(self, job: Job) -> Sequence[Any]:
         futures = self.hold(job)
-        with meter.timing("waiting"), self._explained():
+        with meter.timing("waiting for cluster"), self._explained():
             return self.client.gather(futures)
 
-    @meter.timing("waiting")
+    @meter.timing("waiting for cluster")
     def hold(self, job: Job) -> Sequence[Any]:
         """Run the job, and return what stands for its results in later tasks."""
         self.roster.threads()

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, TypeAlias
 
-Account: TypeAlias = Literal["working", "loading", "waiting", "spilled"]
-"""The seconds of tasks, those within them that got blocks, those for which a driver waited on a
-scheduler, and the bytes that went to disk."""
+Account: TypeAlias = Literal["working", "loading", "waiting", "waiting for cluster", "spilled"]
+"""The seconds of tasks, those within them that got blocks, those for which a driver waited on its
+threads or on a cluster, and the bytes that went to disk."""
 
 _lock = threading.Lock()
 _totals: dict[Account, float] = defaultdict(float)

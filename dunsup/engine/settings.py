@@ -26,6 +26,11 @@ def override(**settings: Any) -> Any:
     return dask.config.set(changes)
 
 
+def on_threads(count: int) -> Any:
+    """A context manager that gives this process so many threads for tasks."""
+    return dask.config.set(num_workers=count)
+
+
 def memory_limit() -> int | None:
     """The bytes that the library may add to a process, if the user has said."""
     return _parsed("memory-limit", None, parse_size)

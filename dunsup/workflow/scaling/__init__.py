@@ -1,0 +1,1 @@
+"""Scaling experiments: one fit, timed on more and more cores and rows."""
