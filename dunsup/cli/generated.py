@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from cyclopts import App, Parameter
 
 from dunsup.cli.options import METHOD, TEXT
-from dunsup.workflow.methods import Method, Option, flag_of
+from dunsup.workflow.converting import GENERATOR_FLAGS, GENERATORS
+from dunsup.workflow.documents import text_options
+from dunsup.workflow.methods import Method, Option, flag_of, methods
 
 # They keep a method's parameters and the vectorizer's apart from the command's own in a signature.
 _OF_METHOD, _OF_TEXT = "method_", "vectorizer_"
@@ -22,18 +24,30 @@ _KIND_WORDS = {
 }
 
 
-def add_methods(
+def add_methods(app: App, command: Callable[..., None]) -> None:
+    """Add a command for each method, which calls `command(name, parameters, ...)`.
+
+    One with the parameter `text` gets the vectorizer's options there, as its third.
+    """
+    if "text" in inspect.signature(command).parameters:
+        _add(app, command, methods(), text=text_options())
+    else:
+        _add(app, command, {name: m for name, m in methods().items() if name != "count"})
+
+
+def add_generators(app: App, command: Callable[..., None]) -> None:
+    """Add a command for each generator, which calls `command(name, parameters, ...)`."""
+    _add(app, command, GENERATORS, GENERATOR_FLAGS)
+
+
+def _add(
     app: App,
     command: Callable[..., None],
-    methods: Mapping[str, Method],
+    makers: Mapping[str, Method],
     flags: Mapping[str, str] = {},
     text: Mapping[str, Option] | None = None,
 ) -> None:
-    """Add a command for each method, which calls `command(name, parameters, ...)`.
-
-    With the options for `text`, it calls `command(name, parameters, text_parameters, ...)`.
-    """
-    for name, method in methods.items():
+    for name, method in makers.items():
         groups = {_OF_METHOD: method.options}
         if text is not None:
             is_vectorizer = text.keys() <= groups[_OF_METHOD].keys()

@@ -6,7 +6,7 @@ An estimator adds its own to reports with a method `pictures`: see `Pictured`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -126,9 +126,10 @@ class Pictured(Protocol):
         """
 
 
-def convergence(values: ArrayLike, measure: Axis, caption: str, step: str = "iteration") -> Plot:
-    """The history of a fit, with a value for each step."""
+def convergence(values: ArrayLike, measure: Axis, caption: str, iterations: Any = None) -> Plot:
+    """The history of a fit, with a value after each iteration or after these."""
     history = np.asarray(values, np.float64)
     shown = np.unique(np.linspace(0, len(history) - 1, min(len(history), _MOST_STEPS), dtype=int))
-    line = Line(shown + 1, history[shown], dots=len(shown) <= _MOST_DOTS)
-    return Plot("Convergence", Axis(step), measure, [line], caption)
+    places = shown + 1 if iterations is None else iterations[shown]
+    line = Line(places, history[shown], dots=len(shown) <= _MOST_DOTS)
+    return Plot("Convergence", Axis("iteration"), measure, [line], caption)

@@ -10,6 +10,7 @@ import numpy as np
 from dunsup.engine import Dataset
 from dunsup.engine.loop import best_of
 from dunsup.estimator.parameters import Count, CountOrZero, NonNegative, Positive, Seed
+from dunsup.estimator.refitting import Moves
 from dunsup.mixture.covariances import CovarianceType, checked_array
 from dunsup.mixture.density import Density
 from dunsup.mixture.history import History
@@ -134,6 +135,14 @@ class BayesianGaussianMixture(MixtureModel):
         self.covariance_prior = covariance_prior
         self.random_state = random_state
         self.warm_start = warm_start
+
+    def fit_from(self, earlier: MixtureModel, X: Any) -> Moves:
+        """Fit to `X` from the mixture of `earlier`. Nothing is merged, which would renumber."""
+        merge, self.merge_components = self.merge_components, False
+        try:
+            return super().fit_from(earlier, X)
+        finally:
+            self.merge_components = merge
 
     def _fit(self, data: Dataset, X: Any) -> None:
         given = self._given_priors(data.n_features)

@@ -135,9 +135,15 @@ class MiniBatchGaussianMixture(LikelihoodModel):
 
     def _fit(self, data: Dataset, X: Any) -> None:
         with self._starting(data, lloyd_iterations=0) as (starts, m_step):
+
+            def start() -> Fit:
+                if self._is_warm:
+                    return Fit(self._mixture(), History.start())
+                return Fit.at(*starts.mixture(0, m_step))
+
             rounds, _, converged = Stepping(m_step, self.learning_decay).until_converged(
                 starts.data,
-                lambda: Fit.at(*starts.mixture(0, m_step)),
+                start,
                 starts.moments.weight,
                 batch_size=self.batch_size,
                 max_epochs=self.max_iter,

@@ -18,15 +18,18 @@ from dunsup.engine.inputs import weighted
 from dunsup.estimator import Estimator, RowFunction, numbered
 from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, check_parameters, draw_seed
+from dunsup.estimator.pictures import Axis, Picture, convergence
+from dunsup.estimator.refitting import Moves
 from dunsup.estimator.results import single
 from dunsup.mixture.covariances import Form, coloured, inverses, variances
 from dunsup.mixture.density import Density, Scorer
 from dunsup.mixture.history import History
 from dunsup.mixture.m_step import Mixture, MStep
 from dunsup.mixture.starts import Given, Starts
-from dunsup.numerics.arrays import Array, Matrix, Vector, require_finite
-from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.arrays import Array, Matrix, Rows, Vector, require_finite
+from dunsup.numerics.moments import require_weight
 from dunsup.numerics.streams import branch
+from dunsup.preprocessing.covariance import column_moments
 
 # Covariances and factors as they were, are and will be, the kernel's layout, sums and their merges.
 _COPIES_OF_COVARIANCES = 16
@@ -48,11 +51,18 @@ class MixtureModel(DensityMixin, Estimator):
         """Fit the mixture to the rows of `X`. A row of weight 2 counts as two rows."""
         if not (getattr(self, "warm_start", False) and self._is_warm):
             return super().fit(X, y, sample_weight)
-        with self._training(X, sample_weight, reset=False) as data:
-            self._check_unchanged()
-            self._fit(data, X)
-            self.n_rows_ = data.n_rows
+        self._go_on(X, sample_weight)
         return self
+
+    def fit_from(self, earlier: MixtureModel, X: Any) -> Moves:
+        """Fit to `X` from the mixture of `earlier`, so that component i stays i."""
+        check_is_fitted(earlier)
+        fitted = {name: value for name, value in vars(earlier).items() if name.endswith("_")}
+        self._forget()
+        # The earlier bound is of other rows, and says nothing of convergence on these.
+        self.__dict__.update(fitted, lower_bound_=-np.inf)
+        self._go_on(X, None)
+        return Moves.of_centres(fitted["means_"], self.means_)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit the mixture to `X`, and return `predict(X)`."""
@@ -92,6 +102,12 @@ class MixtureModel(DensityMixin, Estimator):
         ]
         return np.concatenate(rows), np.repeat(np.arange(len(counts)), counts)
 
+    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
+        """What a report shows of the fit."""
+        if len(self.lower_bounds_) > 1:
+            caption = "How well the mixture fits after each step. The fit ends when it levels off."
+            yield convergence(self.lower_bounds_, Axis("bound on the log-likelihood"), caption)
+
     @property
     def precisions_(self) -> Array:
         """The inverses of `covariances_`."""
@@ -120,6 +136,13 @@ class MixtureModel(DensityMixin, Estimator):
             )
         return data
 
+    def _go_on(self, X: Any, sample_weight: Any) -> None:
+        """Fit from the stored mixture."""
+        with self._training(X, sample_weight, reset=False) as data:
+            self._check_unchanged()
+            self._fit(data, X)
+            self.n_rows_ = data.n_rows
+
     def _mixture(self) -> Mixture:
         spreads = self.covariances_, self.precisions_cholesky_
         n_columns = self.means_.shape[1]
@@ -139,10 +162,9 @@ class MixtureModel(DensityMixin, Estimator):
         self._check_size(data)
         given = (getattr(self, f"{part}_init", None) for part in ("weights", "means", "precisions"))
         start = Given.checked(self._form, shape, *given)
-        with self._iterating(data) as (rows, seed):
-            moments = rows.sum(_moments)
+        with self._iterating(data, self._mixture() if self._is_warm else None) as (rows, seed):
+            moments, _ = column_moments(rows)
             self._check_size(rows)
-            require_weight(moments.weight)
             starts = Starts(
                 rows,
                 moments,
@@ -270,10 +292,6 @@ class LikelihoodModel(MixtureModel):
         """The Akaike information criterion on `X`, in one pass. Lower is better."""
         log_likelihood, _ = self._log_likelihood(X, sample_weight)
         return 2 * self._form.n_parameters(*self.means_.shape) - 2 * log_likelihood
-
-
-def _moments(block: Block) -> Moments:
-    return moments_of(block.values, block.weights)
 
 
 def _log_likelihood(block: Block, scorer: Scorer) -> tuple[float, float]:

@@ -20,7 +20,14 @@ from dunsup.mixture.covariances import (
 from dunsup.mixture.density import PIECE_BYTES, Density, Scorer, fits_float32, pieces
 from dunsup.mixture.e_step import stretch_bytes
 from dunsup.mixture.sums import Sums, add_rows
-from dunsup.numerics.arrays import Array, Matrix, Vector, read_only, require_finite
+from dunsup.numerics.arrays import (
+    Array,
+    Matrix,
+    Vector,
+    read_only,
+    require_finite,
+    weights_or_empty,
+)
 from dunsup.numerics.nearest import Centres, nearest_labels
 
 # A responsibility is negligible below this share of rounding, times the component's weight. All
@@ -31,7 +38,7 @@ _LEAST_WEIGHT = 1e-9
 _FAR_ANCHOR = 2**8
 _MOST_PASSES = 3
 
-_NO_WEIGHTS, _NO_LABELS = read_only(np.empty(0)), read_only(np.empty(0, np.int32))
+_NO_LABELS = read_only(np.empty(0, np.int32))
 
 
 class Statistics(NamedTuple):
@@ -128,7 +135,9 @@ class _Summing(NamedTuple):
         )
         # Weights of at most 1 fit float32 whatever their unit.
         scale = 1.0 if block.weights is None else block.weights.max() or 1.0
-        weights = _NO_WEIGHTS if block.weights is None else read_only(block.weights / scale)
+        weights = weights_or_empty(
+            None if block.weights is None else read_only(block.weights / scale)
+        )
         labels = _NO_LABELS
         if self.search:
             labels = read_only(nearest_labels(block.values, self.search))

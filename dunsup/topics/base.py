@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine import Schema
+from dunsup.engine import Dataset, Schema
 from dunsup.estimator import Transformer, numbered
 from dunsup.estimator.parameters import Count, check_parameters
-from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.estimator.pictures import Axis, Picture, convergence
+from dunsup.estimator.refitting import Moves
+from dunsup.numerics.arrays import Matrix, Rows, Vector
 
 
 class TopicModel(Transformer):
@@ -68,6 +71,55 @@ class CountModel(TopicModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags
+
+
+class MixedTopics(CountModel):
+    """A model in which a topic is a distribution of words, and a document a mix of topics."""
+
+    n_components: int
+    history_: Vector
+    n_iter_: int
+
+    def fit_from(self, earlier: MixedTopics, X: Any) -> Moves:
+        """Fit to `X` from the topics of `earlier`, so that topic i stays i."""
+        check_is_fitted(earlier)
+        earlier = copy.copy(earlier)  # It may be this model.
+        self._forget()
+        with self._training(X, None) as data:
+            if (shape := earlier.components_.shape) != (self.n_components, data.n_features):
+                raise ValueError(
+                    f"The earlier model has {shape[0]:,} topics of {shape[1]:,} words, and this "
+                    f"fit has {self.n_components:,} of {data.n_features:,}."
+                )
+            self._fit(data, X, earlier)
+            self.n_rows_ = data.n_rows
+        changes = abs(self._word_shares() - earlier._word_shares()).sum(axis=1) / 2
+        return Moves("topic", "share of words changed", changes)
+
+    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
+        """What a report shows of the fit."""
+        if len(getattr(self, "history_", ())) > 1:
+            caption = "How well the topics explain the words. A finished fit has levelled off."
+            iterations = np.minimum(
+                self._every * np.arange(1, len(self.history_) + 1), self.n_iter_
+            )
+            yield convergence(self.history_, Axis("log-probability / token"), caption, iterations)
+
+    @property
+    def _every(self) -> int:
+        """The iterations from one entry of `history_` to the next."""
+        return 1
+
+    def _fit(self, data: Dataset, X: Any, earlier: Any = None) -> None:
+        """Set the fitted attributes, going on from the topics of `earlier` if there is one."""
+        super()._fit(data, X)
+
+    def _word_shares(self) -> Matrix:
+        return self.components_ / self.components_.sum(axis=1, keepdims=True)
+
+    def _token_shares(self) -> Matrix:
+        """The share of all tokens that each word has in each topic, words x topics."""
+        return np.ascontiguousarray(self._word_shares().T * self.topic_shares_)
 
 
 def leading_columns(topics: Matrix, count: int) -> Matrix:

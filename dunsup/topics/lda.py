@@ -7,6 +7,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,12 +16,12 @@ from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Rule, Seed, draw_seed
 from dunsup.numerics.arrays import Matrix, Vector
-from dunsup.topics.base import CountModel
+from dunsup.topics.base import MixedTopics
 from dunsup.topics.completion import held_out_perplexity
 from dunsup.topics.counts import Totals, as_counts, totals_of
 from dunsup.topics.gibbs import collapsed_gibbs
 from dunsup.topics.inference import Inference, Updates, require_room
-from dunsup.topics.seeding import clustered_topics
+from dunsup.topics.seeding import first_topics
 from dunsup.topics.tables import WordTable
 from dunsup.topics.variational import Online, Progress, Stopping, Variational, batch
 
@@ -30,6 +31,7 @@ Decay: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 _MAX_ITER = {"gibbs": 500, "batch": 100, "online": 10}
 _EVALUATE_EVERY = {"gibbs": 50, "batch": 1, "online": 0}
 _GIBBS_WORD_PRIOR = 0.01
+_LEAST_TOKENS = 100_000
 
 
 class _MixesOrTokens:
@@ -44,10 +46,10 @@ class _MixesOrTokens:
         """
         model = copy.copy(self)
         model._normalize = normalize
-        return CountModel.transform(model, X)
+        return MixedTopics.transform(model, X)
 
 
-class LatentDirichletAllocation(_MixesOrTokens, CountModel):
+class LatentDirichletAllocation(_MixesOrTokens, MixedTopics):
     """Find topics in counts of words, and each document's mix of them: LDA.
 
     Collapsed Gibbs sampling gives the best topics. It keeps a topic for each token, which spills
@@ -204,19 +206,24 @@ class LatentDirichletAllocation(_MixesOrTokens, CountModel):
         digamma, totals = scipy.special.digamma, self.components_.sum(axis=1, keepdims=True)
         return np.exp(digamma(self.components_) - digamma(totals))
 
-    def _fit(self, data: Dataset, X: Any) -> None:
+    @property
+    def _every(self) -> int:
+        every = self.evaluate_every
+        return _EVALUATE_EVERY[self.learning_method] if every is None else every
+
+    def _fit(self, data: Dataset, X: Any, earlier: Any = None) -> None:
         method = self.learning_method
         self._check_options(method)
         max_iter = self.max_iter or _MAX_ITER[method]
-        every = _EVALUATE_EVERY[method] if self.evaluate_every is None else self.evaluate_every
-        stop = Stopping(max_iter, every if every > 0 else max_iter, self.perp_tol)
-        self.history_ = self._sample(data, stop) if method == "gibbs" else self._climb(data, stop)
+        stop = Stopping(max_iter, self._every if self._every > 0 else max_iter, self.perp_tol)
+        shares = None if earlier is None else earlier._token_shares()
+        self.history_ = (self._sample if method == "gibbs" else self._climb)(data, stop, shares)
         with np.errstate(over="ignore"):
             self.bound_ = float(np.exp(-self.history_[-1]))
 
-    def _sample(self, data: Dataset, stop: Stopping) -> Vector:
-        with self._iterating(data) as (documents, seed):
-            totals_of(documents)
+    def _sample(self, data: Dataset, stop: Stopping, shares: Matrix | None) -> Vector:
+        with self._iterating(data, shares) as (documents, seed):
+            n_tokens = totals_of(documents).n_tokens
             self._begin("gibbs", seed)
             found = collapsed_gibbs(
                 documents,
@@ -228,6 +235,7 @@ class LatentDirichletAllocation(_MixesOrTokens, CountModel):
                 optimize_priors=self.optimize_priors,
                 evaluate_every=stop.every,
                 seed=seed,
+                earlier=None if shares is None else _whole_counts(shares, n_tokens),
             )
         if self.optimize_priors:
             self.doc_topic_prior_, self.topic_word_prior_ = found.alpha, float(found.beta)
@@ -235,14 +243,14 @@ class LatentDirichletAllocation(_MixesOrTokens, CountModel):
         self._adopt(np.add(found.counts, self.topic_word_prior_, out=found.counts), 0)
         return np.asarray(found.history)
 
-    def _climb(self, data: Dataset, stop: Stopping) -> Vector:
+    def _climb(self, data: Dataset, stop: Stopping, shares: Matrix | None) -> Vector:
         require_room(data.n_features, self.n_components)
-        with self._iterating(as_counts(data)) as (documents, seed):
+        with self._iterating(as_counts(data), shares) as (documents, seed):
             totals = totals_of(documents)
             self._begin(self.learning_method, seed)
             is_online = self.learning_method == "online"
             fit = self._online().fit if is_online else partial(batch, self._variational())
-            start = partial(self._first_topics, documents, totals)
+            start = partial(self._first_topics, documents, totals, shares)
             end, self.n_iter_ = fit(documents, start, totals.n_tokens, stop)
         self._adopt(end.topics.T, end.n_updates)
         return end.history
@@ -273,8 +281,10 @@ class LatentDirichletAllocation(_MixesOrTokens, CountModel):
         tokens = np.maximum(self.components_.sum(axis=1) - priors, np.finfo(np.float64).tiny)
         self.topic_shares_ = tokens / tokens.sum()
 
-    def _first_topics(self, documents: Dataset, totals: Totals) -> Matrix:
-        topics = clustered_topics(documents, totals, self.n_components, self._seed_)
+    def _first_topics(
+        self, documents: Dataset, totals: Totals, shares: Matrix | None = None
+    ) -> Matrix:
+        topics = first_topics(documents, totals, self.n_components, self._seed_, shares)
         return np.add(topics, self.topic_word_prior_, out=topics)
 
     def _topics(self) -> Matrix:
@@ -297,3 +307,8 @@ class LatentDirichletAllocation(_MixesOrTokens, CountModel):
             inference, _ = self._variational().inference(self._topics())
         mixes = partial(inference.mixes, normalize=self._normalize)
         return RowFunction(mixes, self._topic_schema(schema.dtype))
+
+
+def _whole_counts(shares: Matrix, n_tokens: float) -> scipy.sparse.csr_array:
+    """Counts in these proportions, rounded so that what the prior alone gave is left out."""
+    return scipy.sparse.csr_array(np.rint(shares * max(n_tokens, _LEAST_TOKENS)).astype(np.int64))

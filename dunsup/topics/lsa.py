@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dunsup.decomposition import TruncatedSVD
+from dunsup.decomposition.matching import MatchedComponents
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, Positive, Seed
@@ -19,7 +20,7 @@ from dunsup.topics.base import CountModel
 from dunsup.topics.counts import require_counts, totals_of
 
 
-class LSA(CountModel):
+class LSA(MatchedComponents, CountModel):
     """Find topics as the leading singular vectors of TF-IDF: latent semantic analysis.
 
     It takes counts, and weights them itself. Topics and results have both signs. A small

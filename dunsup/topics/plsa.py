@@ -12,17 +12,19 @@ from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, NonNegative, Seed
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.topics.ascent import ascend
-from dunsup.topics.base import CountModel
+from dunsup.topics.base import MixedTopics
+from dunsup.topics.completion import held_out_perplexity
 from dunsup.topics.counts import as_counts, totals_of
 from dunsup.topics.inference import Inference, Updates, require_room
-from dunsup.topics.seeding import clustered_topics
+from dunsup.topics.seeding import first_topics
 from dunsup.topics.tables import WordTable, column_totals
 
 # A document is folded in until less than this share of it changes topic, or this many times.
 _LEAST_SHARE, _MOST_UPDATES, _MOST_FIT_UPDATES = 1e-4, 200, 25
+_UNSEEN_SHARE = 0.01
 
 
-class PLSA(CountModel):
+class PLSA(MixedTopics):
     """Find topics by maximum likelihood, with no priors: pLSA (Hofmann 1999).
 
     Each document's words are drawn from its own mix of the topics. This is the model of
@@ -80,9 +82,20 @@ class PLSA(CountModel):
         documents = as_counts(weighted(self._matched(X), sample_weight))
         return _folding_in(self.components_.T).score(documents)
 
-    def _fit(self, data: Dataset, X: Any) -> None:
+    def perplexity(self, X: Any, sample_weight: Any = None) -> float:
+        """The perplexity of half of each document's tokens, given the other half, as for LDA.
+
+        That needs no probability to be zero, so each topic spreads a hundredth of its weight
+        over all words, and mixes get LDA's default prior.
+        """
+        data, even = self._matched(X), 1 / len(self.components_)
+        topics = self.components_ + _UNSEEN_SHARE / self.n_features_in_
+        return held_out_perplexity(topics, even, data, sample_weight)
+
+    def _fit(self, data: Dataset, X: Any, earlier: Any = None) -> None:
         require_room(data.n_features, self.n_components)
-        with self._iterating(as_counts(data)) as (documents, seed):
+        shares = None if earlier is None else earlier._token_shares()
+        with self._iterating(as_counts(data), shares) as (documents, seed):
             totals = totals_of(documents)
 
             def improve(topics: Matrix, n_updates: int) -> tuple[float, Matrix]:
@@ -92,7 +105,7 @@ class PLSA(CountModel):
 
             (counts, _, history), _, self.converged_ = ascend(
                 "pLSA",
-                lambda: clustered_topics(documents, totals, self.n_components, seed),
+                lambda: first_topics(documents, totals, self.n_components, seed, shares),
                 improve,
                 max_iter=self.max_iter,
                 is_level=self._is_level,

@@ -30,8 +30,20 @@ _OWN_SHARE = 0.2
 _UNSEEN_SHARE = 0.02
 
 
-def clustered_topics(data: Dataset, totals: Totals, n_topics: int, seed: int) -> Matrix:
-    """Positive counts, words x topics, that add up to about the tokens of these checked counts."""
+def first_topics(
+    data: Dataset, totals: Totals, n_topics: int, seed: int, shares: Matrix | None
+) -> Matrix:
+    """Positive counts, words x topics, that add up to about the tokens of these checked counts.
+
+    They follow an earlier model's `shares` of the tokens, if there are any.
+    """
+    if shares is None:
+        return _clustered_topics(data, totals, n_topics, seed)
+    # A word that a topic has lost must be able to come back.
+    return totals.n_tokens * (shares + _UNSEEN_SHARE * shares.mean(axis=0))
+
+
+def _clustered_topics(data: Dataset, totals: Totals, n_topics: int, seed: int) -> Matrix:
     size = max(_LEAST_DOCUMENTS, _DOCUMENTS_FOR_EACH_TOPIC * n_topics)
     size = min(size, max(n_topics, int(_MOST_BYTES / data.layout.row_bytes)))
     sample = sample_by_weight(data, size, totals.weight, branch(seed, "sample"))

@@ -9,10 +9,11 @@ from contextlib import chdir
 import pandas as pd
 from sklearn.datasets import load_wine
 
-from dunsup.io.columns import ReadOptions
 from dunsup.workflow.fitting import fit_files
+from dunsup.workflow.outputs import Outputs
+from dunsup.workflow.recipes import Recipe
 from dunsup.workflow.running import Run
-from dunsup.workflow.steps import Preparation, build_steps
+from dunsup.workflow.steps import Preparation
 from dunsup.workflow.summary import Passage, Table, summarize
 
 _FIT = "dunsup fit kmeans {} --standardize --n-clusters 3 -o model.zarr --write labels.csv"
@@ -30,17 +31,11 @@ def demo(run: Run) -> Iterator[Passage]:
     yield f"$ {_FIT.format('wines.csv')}\n"
     with tempfile.TemporaryDirectory(prefix="dunsup-demo-") as folder, chdir(folder):
         wines.to_csv("wines.csv", index=False)
-        steps = build_steps("kmeans", {"n_clusters": 3}, Preparation(standardize=True))
-        model = fit_files(
-            steps,
-            ["wines.csv"],
-            ReadOptions(),
-            run,
-            model_path="model.zarr",
-            results_path="labels.csv",
-        )
+        scaling = Preparation(standardize=True)
+        recipe = Recipe.of("kmeans", {"n_clusters": 3}, ["wines.csv"], preparation=scaling)
+        fitted = fit_files(recipe, Outputs(model="model.zarr", write="labels.csv"), run)
         labels = pd.read_csv("labels.csv")
-    yield from summarize(model)
+    yield from summarize(fitted.file)
 
     counts = pd.crosstab(labels["label"], labels["cultivar"])
     yield "\nThe cultivar is text, so it was no feature. It went with its row to labels.csv:"
@@ -54,5 +49,7 @@ def demo(run: Run) -> Iterator[Passage]:
         f"  {_FIT.format('data.csv')}\n"
         "  dunsup show model.zarr --export centres -o centres.csv\n"
         "  dunsup apply model.zarr new.csv -o new_labels.csv\n"
+        "  dunsup sweep kmeans data.csv --standardize --vary n-clusters=2:10\n"
+        "  dunsup report model.zarr data.csv -o report.html\n"
         "  dunsup fit pca data.csv --standardize --n-components 2 --write components.csv"
     )

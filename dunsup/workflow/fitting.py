@@ -1,61 +1,129 @@
-"""Fit a model to files."""
+"""Fit a model to files: the one job behind `fit`, `sweep` and `run`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.pipeline import make_pipeline
 
-from dunsup.estimator import Estimator
-from dunsup.estimator.saving import ModelFile, write_model
-from dunsup.io.columns import TEXT, ReadOptions
-from dunsup.io.reading import data_files, dataset_of, open_inputs
+from dunsup.engine import Dataset
+from dunsup.estimator.refitting import Moves
+from dunsup.estimator.saving import ModelFile, steps_of, versions, write_model
+from dunsup.io.files import without_secrets
+from dunsup.io.reading import dataset_of, open_inputs
 from dunsup.io.writing import writer_for
-from dunsup.text import CountVectorizer
-from dunsup.workflow.results import check_extras, results_of
+from dunsup.workflow.making import input_stamps, now, output_stamp
+from dunsup.workflow.outputs import Outputs
+from dunsup.workflow.recipes import Recipe
+from dunsup.workflow.reporting.page import page_of
+from dunsup.workflow.restarting import require_same_columns
+from dunsup.workflow.results import results_of
 from dunsup.workflow.running import Run, outputs, running
 from dunsup.workflow.steps import prepare, training_rows
+from dunsup.workflow.sweeping.comparing import sweep
+from dunsup.workflow.sweeping.result import Sweep
+from dunsup.workflow.training import fitting_sample
 
 
-def fit_files(
-    steps: Sequence[Estimator],
-    paths: Sequence[str],
-    reading: ReadOptions,
-    run: Run,
-    *,
-    model_path: str | None = None,
-    results_path: str | None = None,
-    extras: Sequence[str] = (),
-) -> Any:
-    """Fit the steps in turn, store the model and the rows' results, and return the model."""
-    if results_path is not None:
-        check_extras(steps[-1], extras)
-        write_results = writer_for(results_path)
-    elif extras:
-        raise ValueError("--with adds columns to the results, so it needs --write.")
-    if model_path is not None and not model_path.rstrip("/").lower().endswith(".zarr"):
-        raise ValueError(
-            f"-o names the model, which is a .zarr, and not {model_path}. The result for each row "
-            "goes to --write."
+class Fitted(NamedTuple):
+    """A new model, the sweep that chose it if there was one, and the outputs."""
+
+    file: ModelFile
+    sweep: Sweep | None
+    written: list[str]
+
+
+def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, Any] = {}) -> Fitted:
+    """Fit the steps in turn, decoding the files once, and write all outputs or none.
+
+    `record` adds to, or replaces, what the model says of its making.
+    """
+    recipe.check()
+    wanted.check(recipe.steps[-1])
+    reading, targets = recipe.read_options, wanted.paths
+    files, others = recipe.files(), recipe.reading.other_inputs
+    with outputs(list(targets.values()), [*files, *others], overwrite=run.overwrite) as staged:
+        drafts = dict(zip(targets, staged, strict=True))
+        making: dict[str, Any] = {
+            "versions": versions(),
+            "time": now(),
+            "settings": recipe.settings(),
+        }
+        making |= {"inputs": record.get("inputs") or input_stamps(files, others), **record}
+        inputs, is_reused = open_inputs(files, reading), bool(wanted.write or wanted.report)
+        with running(run, wanted.write):
+            with_ids = is_reused or getattr(recipe.steps[-1], "keeps_ids", False)
+            data = dataset_of(inputs, reading, with_ids=with_ids)
+            if data.schema.text and (wanted.report or recipe.varies_words):
+                data = data.cache()
+            first, rows = _decoded(recipe, data, is_reused)
+            steps, moves, swept = _fitted(recipe, first, rows)
+            if swept and swept.best is None and targets.keys() - {"sweep", "plot"}:
+                raise ValueError(swept.reason)
+            if moves:
+                making["moves"] = moves._asdict() | {"distances": moves.distances.tolist()}
+            stored = asdict(replace(reading, vocabulary=None))  # The model has the words.
+            file = ModelFile(_model_of(steps), stored, making)
+
+            if wanted.write:
+                results = results_of(steps[first:], rows, wanted.extras)
+                writer_for(wanted.write)(results, drafts["write"])
+            if wanted.report:
+                shown, counts = (data, rows) if first else (rows, None)
+                page = page_of(file, shown, wanted.title, [f.name for f in files], counts)
+                drafts["report"].write_text(page, "utf-8")
+            if swept and wanted.sweep:
+                writer_for(wanted.sweep)(swept.rows(), drafts["sweep"])
+            if swept and wanted.plot:
+                drafts["plot"].write_text(swept.svg(), "utf-8")
+            if wanted.model:
+                done = [kind for kind in targets if kind != "model"]
+                stamps = {without_secrets(targets[k]): output_stamp(drafts[k]) for k in done}
+                making["outputs"] = making.get("outputs", {}) | stamps
+                write_model(file, drafts["model"])
+    return Fitted(file, swept, list(map(without_secrets, targets.values())))
+
+
+def _decoded(recipe: Recipe, data: Dataset, is_reused: bool) -> tuple[int, Dataset]:
+    """The first step that is still to see the rows, and its input. Text is counted on the way."""
+    steps = recipe.steps
+    if recipe.start_from is not None:
+        require_same_columns(data, steps[0] if recipe.n_kept else recipe.earlier, recipe.start_from)
+    if recipe.varies_words:
+        return 0, data
+    if data.schema.text and recipe.n_kept:
+        return 1, steps[0].transform(data).cache()
+    is_counted_first = recipe.fit_rows is not None and data.layout.lengths is None
+    rest, rows = training_rows(steps, data, reused=is_reused or is_counted_first)
+    return len(steps) - len(rest), rows
+
+
+def _fitted(
+    recipe: Recipe, first: int, data: Dataset
+) -> tuple[Sequence[Any], Moves | None, Sweep | None]:
+    """The fitted steps, with how far the last moved or the sweep that chose it."""
+    steps, n_done, n_shared = recipe.steps, max(first, recipe.n_kept), recipe.n_shared
+    if n_done == len(steps):
+        return steps, None, None
+    for step in steps[first:n_done]:
+        data = step.transform(data)
+    data = prepare(steps[n_done:n_shared], data)
+    if recipe.grid:
+        varied, ways = _model_of(steps[n_shared:]), recipe.scores
+        swept = sweep(
+            varied, data, recipe.grid, scores=ways, choose=recipe.choose, fit_rows=recipe.fit_rows
         )
-    others = reading.other_inputs
-    if isinstance(steps[0], CountVectorizer):
-        reading = replace(reading, text=reading.text or TEXT, vocabulary=None)
-    files = data_files(paths, reading)
-    targets = [path for path in (model_path, results_path) if path is not None]
-    with outputs(targets, [*files, *others], overwrite=run.overwrite) as drafts:
-        inputs = open_inputs(files, reading)
-        with running(run):
-            data = dataset_of(inputs, reading, with_ids=results_path is not None)
-            rest, data = training_rows(steps, data, reused=results_path is not None)
-            if rest:
-                rest[-1].fit(prepare(rest[:-1], data))
-            model = make_pipeline(*steps) if len(steps) > 1 else steps[0]
-            if model_path is not None:
-                stored = asdict(replace(reading, vocabulary=None))  # The model has the words.
-                write_model(ModelFile(model, stored), drafts[0])
-            if results_path is not None:
-                write_results(results_of(rest, data, extras), drafts[-1])
-    return model
+        best = steps_of(varied if swept.best is None else swept.best)
+        return [*steps[:n_shared], *(step for _, step in best)], None, swept
+    data = fitting_sample(data, recipe.fit_rows, steps[-1])
+    if recipe.earlier is None:
+        steps[-1].fit(data)
+        return steps, None, None
+    in_its_order, _ = recipe.earlier.row_results(data)
+    return steps, steps[-1].fit_from(recipe.earlier, in_its_order), None
+
+
+def _model_of(steps: Sequence[Any]) -> Any:
+    return make_pipeline(*steps) if len(steps) > 1 else steps[0]

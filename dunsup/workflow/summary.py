@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dunsup.estimator.saving import steps_of
+from dunsup.estimator.refitting import Moves
+from dunsup.estimator.saving import ModelFile, steps_of
 from dunsup.numerics.arrays import Vector
 from dunsup.topics.base import leading_columns
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model
-from dunsup.workflow.wording import number
+from dunsup.workflow.wording import as_typed, number
 
 _ROWS_SHOWN = 20
 _TOPICS_SHOWN = 50
@@ -31,18 +32,21 @@ Passage: TypeAlias = str | Table
 
 
 def summarize(
-    model: Any, *, in_full: bool = False, n_words: int = WORDS_SHOWN
+    file: ModelFile, *, in_full: bool = False, n_words: int = WORDS_SHOWN
 ) -> Iterator[Passage]:
     """The steps with their single figures, then the topics, the clusters or the components.
 
     `in_full` adds the parameters, and leaves out no topic.
     """
+    model = file.model
     steps, description = [step for _, step in steps_of(model)], describe(model)
     rows, columns = ("documents", "words") if hasattr(steps[0], "words_") else ("rows", "columns")
     n_rows = "" if description["n_rows"] is None else f"{description['n_rows']:,} {rows} x "
     n_columns = len(description["feature_names"] or ()) or steps[0].n_features_in_
     methods = ", then ".join(step.method for step in steps)
     yield f"Fitted {methods} on {n_rows}{n_columns:,} {columns}."
+    if "fit_rows" in file.making.get("settings", {}):
+        yield f"{steps[-1].method} saw a sample of {steps[-1].n_rows_:,}, which its figures are of."
     for step, entry in zip(steps, description["steps"], strict=True):
         figures: dict[str, Any] = {
             name.rstrip("_"): value
@@ -60,19 +64,30 @@ def summarize(
         yield from _topics(steps[-1], n_words, None if in_full else _TOPICS_SHOWN)
     elif hasattr(steps[-1], "cluster_centers_") and is_text_step(steps[0]):
         yield from _clusters_of_documents(model, n_words, None if in_full else _TOPICS_SHOWN)
-    elif hasattr(steps[-1], "cluster_centers_"):
-        yield from _clusters(model)
+    elif hasattr(steps[-1], "cluster_sizes_"):
+        yield from _clusters(model) if len(steps[-1].cluster_sizes_) else ()
     elif hasattr(steps[-1], "components_"):
         yield from _components(steps[-1])
+    if moves := file.making.get("moves"):
+        yield from _moves(Moves(**moves), file.making["settings"]["start_from"])
 
 
 def _pairs(values: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        is_long = isinstance(value, list) and not (len(value) == 2 and type(value[0]) is int)
-        return number(value) if is_number else "given" if is_long else str(value)
+        return number(value) if is_number else as_typed(value)
 
     return ", ".join(f"{name} {shown(value)}" for name, value in values.items())
+
+
+def _moves(moves: Moves, start: str) -> Iterator[Passage]:
+    farthest = np.sort(np.argsort(np.negative(moves.distances), kind="stable")[:_ROWS_SHOWN])
+    yield f"The fit started from {start}, so each {moves.part} has kept its number."
+    yield Table(
+        [moves.part, moves.measure], [[str(i), number(moves.distances[i])] for i in farthest]
+    )
+    if len(farthest) < len(moves.distances):
+        yield f"These {len(farthest)} moved farthest. dunsup show --json lists all."
 
 
 def _topics(step: Any, n_words: int, most: int | None) -> Iterator[Passage]:

@@ -2,11 +2,27 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Number
+from typing import Any
+
+_MOST_ITEMS = 12
 
 
 def number(value: float) -> str:
     """About four digits, with no exponent at everyday sizes."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def as_typed(value: Any) -> str:
+    """A parameter's value in a few characters. An array or a long list is just "given"."""
+    if isinstance(value, list | tuple) and len(value) <= _MOST_ITEMS:
+        return ",".join(map(as_typed, value))
+    return shortened(str(value), 200) if isinstance(value, str | Number | None) else "given"
+
+
+def shortened(text: str, most: int) -> str:
+    """The text, or its start."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def printable(text: str) -> str:

@@ -126,7 +126,7 @@ def test_the_demo_leaves_nothing_and_its_commands_work(dunsup, contents, people)
     people.to_csv("data.csv", index=False)
     people.to_csv("new.csv", index=False)
     commands = [line for line in out.splitlines() if line.startswith("  dunsup ")]
-    assert len(commands) == 4
+    assert len(commands) == 6
     for command in commands:
         dunsup(shlex.join(shlex.split(command)[1:]))
 

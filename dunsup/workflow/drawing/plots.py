@@ -60,10 +60,10 @@ def _drawn(plot: Plot) -> Element:
     x, y = _scale(plot, "x", width // 60), _scale(plot, "y", height // 45)
     series = [layer for layer in plot.layers if isinstance(layer, Line | Bars)]
     colours = {id(layer): colour_of(index) for index, layer in enumerate(series)}
-    left = _LINE + 10 + _CHARACTER * max(map(len, y.ticks.values()), default=0)
+    left = _LINE * bool(plot.y.label) + 10 + _CHARACTER * max(map(len, y.ticks.values()), default=0)
     top = _legend(svg, [(s, colours[id(s)]) for s in series if s.name], left, width)
     x = x._replace(start=left, stop=width - 14)
-    y = y._replace(start=height - 2 * _LINE - 2, stop=top)
+    y = y._replace(start=height - 2 - 2 * _LINE * bool(x.ticks or plot.x.label), stop=top)
     _frame(svg, plot.x, x, plot.y, y)
     for layer in plot.layers:
         _layer(svg, layer, x, y, colours.get(id(layer), INK))
@@ -106,7 +106,8 @@ def _frame(svg: Element, across: Axis, x: Scale, up: Axis, y: Scale) -> None:
         (place,) = x.places(value)
         _add(svg, "path", d=f"M{place:.1f} {y.start}v4", stroke=MUTED)
         _add(svg, "text", text, x=place, y=y.start + 17, text_anchor="middle")
-    _add(svg, "path", d=f"M{x.start:.1f} {y.start}H{x.stop}", stroke=MUTED)
+    if x.ticks:
+        _add(svg, "path", d=f"M{x.start:.1f} {y.start}H{x.stop}", stroke=MUTED)
     middle = (x.start + x.stop) / 2
     _add(svg, "text", across.label, x=middle, y=y.start + 36, text_anchor="middle")
     turned = f"translate(12 {(y.start + y.stop) / 2}) rotate(-90)"
@@ -141,12 +142,17 @@ def _layer(svg: Element, layer: Layer, x: Scale, y: Scale, colour: str) -> None:
             box = {"x": xs[0], "y": ys[1], "width": xs[1] - xs[0], "height": ys[0] - ys[1]}
             _add(svg, "image", href=address, preserveAspectRatio="none", **box)
         case Tags():
-            style = {"fill": INK, "font-size": 14, "font-weight": 700, "text-anchor": "middle"}
             for index in np.flatnonzero(shown).tolist():
-                place = {"x": xs[index], "y": ys[index] + 5}
-                _add(svg, "text", layer.texts[index], **place, **style, **_HALO)
+                _tag(svg, layer.texts[index], xs[index], ys[index])
         case Threshold():
             _threshold(svg, layer.text, xs[0], ys[0], x, y)
+
+
+def _tag(svg: Element, text: str, x: float, y: float) -> None:
+    width = max(_LINE, 8 * len(text) + 10)
+    box = {"x": x - width / 2, "y": y - _LINE / 2, "width": width, "height": _LINE, "rx": _LINE / 2}
+    _add(svg, "rect", **box, fill="white", fill_opacity=0.9, stroke=MUTED)
+    _add(svg, "text", text, x=x, y=y + 4.5, fill=INK, font_weight=700, text_anchor="middle")
 
 
 def _threshold(svg: Element, text: str, across: float, up: float, x: Scale, y: Scale) -> None:

@@ -1,0 +1,199 @@
+"""The scores that a sweep can compare. A new one is a function and a line in `SCORES`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dunsup.cluster.centroids import CentroidModel
+from dunsup.decomposition.matching import MatchedComponents
+from dunsup.engine import Block, Dataset, aside
+from dunsup.estimator import Clusterer
+from dunsup.metrics.dispersion import calinski_harabasz_score, davies_bouldin_score
+from dunsup.metrics.silhouette import silhouettes
+from dunsup.numerics.arrays import Rows, Vector, take_rows
+from dunsup.sampling.subsets import sampled, without_sample
+from dunsup.topics.coherence import topic_coherence
+from dunsup.workflow.clusters import cluster_sizes, has_labels, labels_of, metric_of, sample_size
+from dunsup.workflow.documents import is_topic_model
+from dunsup.workflow.wording import suggestion
+
+_SEED = 0
+_SAMPLE_SIZES, _SAMPLED_FOR_EACH_CLUSTER = (10_000, 50_000), 20
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 20_000
+
+
+@dataclass
+class Trial:
+    """The rows on which some candidates are compared. Each part is made once, if it is needed."""
+
+    data: Dataset
+    models: Sequence[Any] = ()
+    """Those that have been fitted."""
+    _labels: dict[int, Vector] = field(default_factory=dict)
+
+    @cached_property
+    def training(self) -> Dataset:
+        """The rows, with no weight on those that are `held_out`."""
+        return without_sample(self.data, self._n_held_out, _SEED)
+
+    @cached_property
+    def held_out(self) -> Dataset:
+        return sampled(self.data, self._n_held_out, _SEED).cache()
+
+    @cached_property
+    def sample(self) -> Rows:
+        return sampled(self.data, self._n_sampled, _SEED).floats().compute()
+
+    def labels(self, model: Any) -> Vector:
+        """The clusters of the rows of `sample`."""
+        if id(model) not in self._labels:
+            if "label" in model.result_names():
+                self._labels[id(model)] = np.asarray(model.predict(self.sample))
+            else:
+                labels = sampled(labels_of(model, self.data), self._n_sampled, _SEED)
+                self._labels[id(model)] = np.asarray(labels)
+        return self._labels[id(model)]
+
+    @cached_property
+    def silhouettes(self) -> dict[int, float]:
+        """By the `id` of each model. Those with one metric share the distances."""
+        found: dict[int, float] = {}
+        for metric in set(map(metric_of, self.models)):
+            models = [model for model in self.models if metric_of(model) == metric]
+            scores = silhouettes(self.sample, list(map(self.labels, models)), metric)
+            found |= {id(m): score.mean for m, score in zip(models, scores, strict=True)}
+        return found
+
+    @property
+    def _n_sampled(self) -> int:
+        counts = (getattr(model, "n_clusters", None) or 0 for model in self.models)
+        wanted = np.clip(_SAMPLED_FOR_EACH_CLUSTER * max(counts), *_SAMPLE_SIZES)
+        return sample_size(self.data, int(wanted))
+
+    @property
+    def _n_held_out(self) -> int:
+        return int(np.clip(_HELD_OUT_SHARE * self.data.n_rows, 1, _MOST_HELD_OUT))
+
+
+class Score(NamedTuple):
+    """A column of a sweep's table."""
+
+    suits: Callable[[Any], bool]
+    """Whether an unfitted estimator has it."""
+    measure: Callable[[Any, Trial], float]
+    best: Literal["highest", "lowest"] | None
+    """None for a figure that describes a candidate, and cannot choose one."""
+    bends: bool = False
+    """Whether a larger model always scores better, so that the best is where the curve bends."""
+    holds_out: bool = False
+    """Whether it needs rows that the candidates were not fitted on."""
+    on_request: bool = False
+
+
+def _has(name: str) -> Callable[[Any], bool]:
+    return lambda estimator: hasattr(estimator, name)
+
+
+def _has_centres(estimator: Any) -> bool:
+    return isinstance(estimator, CentroidModel)
+
+
+def _finds_its_clusters(estimator: Any) -> bool:
+    """Whether the number of clusters follows from the data."""
+    return isinstance(estimator, Clusterer) and getattr(estimator, "n_clusters", None) is None
+
+
+def _has_density(estimator: Any) -> bool:
+    return "log_density" in estimator.result_names() and not hasattr(estimator, "bic")
+
+
+def _log_likelihood(model: Any, trial: Trial) -> float:
+    data, results = model.row_results(trial.held_out)
+    total, weight = results["log_density"].on(data).sum(_weighted_total)
+    return total / weight
+
+
+def _weighted_total(block: Block) -> tuple[float, float]:
+    weights = block.weights_or_ones()
+    return float(weights @ block.values), float(weights.sum())
+
+
+def _without_noise(score: Callable[[Rows, Vector], float], model: Any, trial: Trial) -> float:
+    labels = trial.labels(model)
+    rows = np.flatnonzero(labels >= 0)
+    if not 1 < len(np.unique(labels[rows])) < len(rows):
+        return np.nan
+    with aside():
+        return score(take_rows(trial.sample, rows), labels[rows])
+
+
+def _n_clusters(model: Any, trial: Trial) -> int:
+    return len(cluster_sizes(labels_of(model, trial.data)).labels)
+
+
+def _noise(model: Any, trial: Trial) -> float:
+    return float(np.mean(trial.labels(model) < 0))
+
+
+SCORES = {
+    "inertia": Score(_has_centres, lambda model, _: model.inertia_, "lowest", bends=True),
+    "bic": Score(_has("bic"), lambda model, trial: model.bic(trial.data), "lowest"),
+    "aic": Score(
+        _has("aic"), lambda model, trial: model.aic(trial.data), "lowest", on_request=True
+    ),
+    "log_likelihood": Score(_has_density, _log_likelihood, "highest", holds_out=True),
+    "silhouette": Score(has_labels, lambda model, trial: trial.silhouettes[id(model)], "highest"),
+    "calinski_harabasz": Score(
+        has_labels, partial(_without_noise, calinski_harabasz_score), "highest", on_request=True
+    ),
+    "davies_bouldin": Score(
+        has_labels, partial(_without_noise, davies_bouldin_score), "lowest", on_request=True
+    ),
+    "clusters": Score(_finds_its_clusters, _n_clusters, None),
+    "noise": Score(_finds_its_clusters, _noise, None),
+    "coherence": Score(
+        is_topic_model, lambda model, trial: topic_coherence(model, trial.data), "highest"
+    ),
+    "perplexity": Score(
+        _has("perplexity"),
+        lambda model, trial: model.perplexity(trial.held_out),
+        "lowest",
+        holds_out=True,
+    ),
+    "explained_variance": Score(
+        lambda estimator: isinstance(estimator, MatchedComponents),
+        lambda model, _: model.explained_variance_ratio_.sum(),
+        "highest",
+        bends=True,
+    ),
+}
+
+
+def chosen_scores(
+    estimators: Sequence[Any], more: Sequence[str] | Mapping[str, Any], choose: str | None
+) -> dict[str, Score]:
+    """The scores that suit the estimators, with those that are asked for."""
+    method = estimators[0].method
+    offered = {name: score for name, score in SCORES.items() if any(map(score.suits, estimators))}
+    if isinstance(more, Mapping):
+        offered |= {name: _own_score(function) for name, function in more.items()}
+    asked = [*([more] if isinstance(more, str) else more), *filter(None, [choose])]
+    if not offered:
+        raise ValueError(f"{method} has no score by which candidates could be compared.")
+    for name in asked:
+        if name not in offered:
+            raise ValueError(f'{method} has no score "{name}". {suggestion(name, offered)}')
+    scores = {name: s for name, s in offered.items() if name in asked or not s.on_request}
+    able = [name for name, score in scores.items() if score.best]
+    if choose is not None and choose not in able:
+        raise ValueError(f"{choose} has no best value. Choose from {', '.join(able)}.")
+    return scores
+
+
+def _own_score(function: Callable[[Any, Dataset], float]) -> Score:
+    return Score(lambda _: True, lambda model, trial: function(model, trial.data), "highest")
