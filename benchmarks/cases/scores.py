@@ -1,19 +1,18 @@
-"""The exact silhouette, and choosing k, against scikit-learn."""
+"""The exact silhouette against scikit-learn."""
 
 import sklearn.metrics
 
 import dunsup as du
 from benchmarks.data import blobs
 from benchmarks.harness import Contest, case
-from dunsup.metrics.silhouette import silhouette_score
 
 
 def exact_silhouette():
     X = blobs(50_000, 32, 16)
     labels = du.KMeans(16, random_state=0).fit(X).labels_
-    exact = silhouette_score(X.astype(float), labels)
+    exact = du.silhouette_score(X.astype(float), labels)
     contenders = {
-        "dunsup": lambda: silhouette_score(X, labels),
+        "dunsup": lambda: du.silhouette_score(X, labels),
         "scikit-learn": lambda: sklearn.metrics.silhouette_score(X, labels),
     }
     return Contest(contenders, lambda score: abs(score - exact), good_enough=1e-6)

@@ -74,6 +74,10 @@ class Groups(NamedTuple):
         with np.errstate(all="ignore"):  # Any order is right.
             return cls(_halved(points, order, size), size)
 
+    def members(self) -> list[Vector]:
+        """The centres of each group."""
+        return np.split(self.order, range(self.size, len(self.order), self.size))
+
 
 def _halved(points: Matrix, members: Vector, size: int) -> Vector:
     """The members in an order that keeps neighbours together, by 2-means that cuts whole groups."""
@@ -116,7 +120,7 @@ class GroupMove(NamedTuple):
         negated = np.zeros((n_groups, size // POINTS_AT_ONCE, n_columns, POINTS_AT_ONCE), dtype)
         half_norms = np.full((n_groups, size), np.inf, dtype)
         origins, homes = np.empty((n_groups, n_columns), dtype), np.empty_like(order)
-        for group, members in enumerate(np.split(order, range(size, len(order), size))):
+        for group, members in enumerate(groups.members()):
             own = read_only(points[members])
             origins[group], homes[members] = middle_of(own), group
             lay_out(own, origins[group], negated[group], half_norms[group])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
-from dunsup.cluster.groups import MANY
+from dunsup.cluster.groups import MANY, Groups
 from dunsup.cluster.lloyd import centres_of, lloyd
 from dunsup.cluster.tallies import tally
 from dunsup.engine import Block
@@ -19,26 +19,19 @@ from dunsup.engine.inputs import as_dataset, weighted
 from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
 from dunsup.numerics.distances import all_distances, paired_squares
 
-_MOST_ROUNDS = 30
+# Among more clusters than this, each looks for a partner among its neighbours.
+_MOST_PARTNERS = 512
+_MOST_FAILURES = 2
+# The most rounds, and the iterations of a trial, which need only show whether it is better. Among
+# many clusters a round makes many moves at once, and costs much of a pass over all rows.
+_EFFORT, _EFFORT_FOR_MANY = (30, 10), (5, 2)
 _SPLIT_ITERATIONS = 3
+# A round that lowers the inertia by less than this share of a mean cluster's has failed.
+_LEAST_GAIN = 0.02
 # A move is tried if the merge costs less than this many times what the split gains: both
 # estimates ignore the neighbours, which can only help.
 _OPTIMISM = 4.0
 _NEGLIGIBLE = 0.05
-
-
-class _Effort(NamedTuple):
-    iterations: int
-    """A trial need only show whether it is better, so it is cut short."""
-    least_gain: float
-    """A round that lowers the inertia by less than this share has failed."""
-    most_failures: int
-
-    @classmethod
-    def of(cls, n_clusters: int) -> _Effort:
-        # Among few clusters every single move counts. Among many, a round makes all that are
-        # clearly good at once, and costs much of a pass over all rows.
-        return cls(10, 0.02 / n_clusters, 2) if n_clusters <= MANY else cls(2, 0.003, 1)
 
 
 class _Fit(NamedTuple):
@@ -58,7 +51,7 @@ def refine(
 ) -> Matrix:
     """Run Lloyd's algorithm on a sample, and move centres for as long as that helps."""
     rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
-    effort = _Effort.of(len(centres))
+    n_rounds, n_iterations = _EFFORT_FOR_MANY if len(centres) > MANY else _EFFORT
 
     def settle(start: Matrix) -> _Fit:
         start = centres_of(start, centres, spherical=spherical)
@@ -66,22 +59,20 @@ def refine(
             rows,
             lambda: start,
             spherical=spherical,
-            max_iter=effort.iterations,
+            max_iter=n_iterations,
             tolerance=lambda _: tolerance,
         )
         inertia, sizes, labels = rows.costs(outcome.state.centres, keep_labels=True)
         return _Fit(outcome.state.centres, inertia, sizes, np.concatenate(labels))
 
     best, failures = settle(centres), 0
-    for _ in range(_MOST_ROUNDS):
-        if (moved := _moved(sample, best, failures, random)) is None:
+    for _ in range(n_rounds):
+        if failures == _MOST_FAILURES or (moved := _moved(sample, best, failures, random)) is None:
             break
         trial = settle(moved)
-        helped = trial.inertia < best.inertia * (1 - effort.least_gain)
+        helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / len(centres))
         failures = 0 if helped else failures + 1
         best = min(best, trial, key=lambda fit: fit.inertia)
-        if failures == effort.most_failures:
-            break
     return best.centres
 
 
@@ -139,14 +130,24 @@ def _splits(sample: Block, fit: _Fit, random: np.random.Generator) -> tuple[np.n
 
 def _merges(centres: Matrix, sizes: Vector) -> tuple[Vector, Vector]:
     """For each cluster, the one that it costs least to merge with, and that cost."""
-    partners, losses = np.empty(len(centres), np.intp), np.empty(len(centres))
-    points = read_only(centres)
-    for first in range(0, len(centres), 256):
-        some = np.arange(first, min(first + 256, len(centres)))
-        costs = _ward(sizes[:, None], sizes[some], all_distances(points, centres[some]) ** 2)
-        costs[some, some - first] = np.inf
-        partners[some], losses[some] = costs.argmin(axis=0), costs.min(axis=0)
+    partners, losses = np.arange(len(centres)), np.full(len(centres), np.inf)
+    for members in _neighbourhoods(centres):
+        points = read_only(centres[members])
+        costs = _ward(sizes[members, None], sizes[members], all_distances(points, points) ** 2)
+        np.fill_diagonal(costs, np.inf)
+        better = costs.min(axis=0) < losses[members]
+        partners[members[better]] = members[costs.argmin(axis=0)[better]]
+        losses[members[better]] = costs.min(axis=0)[better]
     return partners, losses
+
+
+def _neighbourhoods(centres: Matrix) -> list[Vector]:
+    """Sets of centres, such that two near ones are nearly always together in some set."""
+    if (n_groups := -(-len(centres) // _MOST_PARTNERS)) == 1:
+        return [np.arange(len(centres))]
+    # Two divisions that go by different columns seldom cut the same pair.
+    divisions = (Groups.of_neighbours(centres[:, first::2], n_groups) for first in (0, 1))
+    return [members for groups in divisions for members in groups.members()]
 
 
 def _ward(weights: Vector, others: Vector, squares: Vector) -> Vector:

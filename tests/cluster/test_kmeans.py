@@ -7,8 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import dunsup as du
-from dunsup.engine import settings
+from dunsup.cluster.moves import refine
+from dunsup.engine import Block, settings
 from dunsup.engine.slot import Slot
+from dunsup.numerics.arrays import canonical
 from tests.rows import assert_same_bits, blobs, in_blocks
 
 both = pytest.mark.parametrize("kind", [du.KMeans, du.MiniBatchKMeans])
@@ -243,12 +245,9 @@ def test_sizes_add_up_over_the_batches_of_a_stream():
     assert (model.cluster_sizes_.sum(), model.n_rows_, len(model.labels_)) == (310, 310, 10)
 
 
-@both
-def test_empty_documents_do_not_gather_all_the_others(kind):
-    # A row of zeros is nearer to most documents than any other one is, so seeding takes it.
-    random, topics = np.random.default_rng(0), np.arange(1500) % 5
-    rates = np.where(np.arange(5000) // 1000 == topics[:, None], 0.02, 0.001)
-    counts = random.poisson(rates) * (np.arange(1500) >= 50)[:, None]
-    X = du.Normalizer().fit_transform(scipy.sparse.csr_array(counts))
-    for seed in range(3):
-        assert kind(5, random_state=seed).fit(X).cluster_sizes_.max() < 750
+def test_a_cluster_that_every_lone_row_would_join_is_split():
+    # Seeding starts so when it takes an empty document, which is the nearest row to most others.
+    rows = Block(canonical(np.array([[-3.0, 0]] * 100 + [[3, 0]] * 100 + [[0, 5], [0, -5]])))
+    start = np.array([[0.0, 0], [0, 5], [0, -5]])
+    centres = refine(rows, start, np.random.default_rng(0), spherical=False, tolerance=0)
+    assert cdist([[-3, 0], [3, 0]], centres).min(axis=1).max() < 0.1

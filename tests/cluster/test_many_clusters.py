@@ -41,11 +41,11 @@ def test_the_bits_follow_neither_the_room_for_bounds_nor_the_scheduler(on_cluste
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
 def test_the_defaults_find_hundreds_of_true_clusters_and_a_few_far_rows(layout):
     random = np.random.default_rng(0)
-    centres = np.r_[6 * random.standard_normal((399, 16)), np.full((1, 16), 1e4)]
-    truth = np.r_[np.repeat(np.arange(399), 150), 399, 399]
+    centres = np.r_[6 * random.standard_normal((699, 16)), np.full((1, 16), 1e4)]
+    truth = np.r_[np.repeat(np.arange(699), 140), 699, 699]
     X = centres[truth] + random.standard_normal((len(truth), 16))
-    model = du.KMeans(400, random_state=0).fit(layout(X))
-    assert len(set(cdist(model.cluster_centers_, centres).argmin(axis=1))) == 400
+    model = du.KMeans(700, random_state=0).fit(layout(X))
+    assert len(set(cdist(model.cluster_centers_, centres).argmin(axis=1))) == 700
 
 
 def test_fewer_distinct_rows_than_clusters_end_with_a_warning():
