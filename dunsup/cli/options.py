@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +19,9 @@ METHOD, INPUT, OUTPUT, RUN, TEXT = (
     Group(name, sort_key=rank)
     for rank, name in enumerate(["Method", "Input", "Output", "Run", "With --text"], 1)
 )
+
+_ALONE = "*"
+_IF_ALONE = {"--text": "text", "--log": _ALONE, "--normalize-total": _ALONE}
 
 List: TypeAlias = Annotated[
     list[str] | None, Parameter(negative=(), json_list=False, metavar="LIST")
@@ -64,6 +69,16 @@ class Reading:
     """What else marks a gap among numbers."""
     header: bool | None = None
     """Whether a CSV's first line names the columns, where that is ambiguous."""
+    separator: Annotated[str | None, Parameter(metavar="MARK")] = None
+    """What parts a CSV's cells, where that is ambiguous: a mark, tab or space."""
+    decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
+    """A CSV's decimal mark, where that is ambiguous: a point or a comma."""
+    skip_rows: Annotated[int | None, Parameter(metavar="N")] = None
+    """The lines above a CSV's table (default: the titles that are found above its header)."""
+    encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """That of plain text that is not UTF-8, or of a CSV that is neither Unicode nor cp1252."""
+    where: Annotated[str | None, Parameter(metavar="CONDITION")] = None
+    """The rows of Parquet to read, as in "year >= 2020 and land in ('NO', 'SE')"."""
     array: Annotated[str | None, Parameter(metavar="NAME")] = None
     """The array to read, where a Zarr group or an HDF5 file holds several."""
     vocabulary: Annotated[str | None, Parameter(metavar="FILE")] = None
@@ -90,8 +105,8 @@ class ReadingWithText(Reading):
     """The column of documents. Alone, it stands for plain text or the column named text."""
     document: Literal["line", "file"] | None = None
     """What a document of plain text is (default: a line of a file, or a file of a folder)."""
-    encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
-    """That of plain text (default: UTF-8)."""
+    missing: Literal["error", "drop", "mean"] | None = None
+    """What a gap does: stop the run (the default), drop its row, or take its column's mean."""
 
 
 @Parameter(name="*", group=INPUT)
@@ -101,6 +116,8 @@ class ReadingToFit(ReadingWithText):
 
     weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None
     """The column of sample weights."""
+    categorical: List = None
+    """Columns of levels. Each common level becomes a column of zeros and ones."""
 
 
 @Parameter(name="*", group=INPUT)
@@ -108,6 +125,10 @@ class ReadingToFit(ReadingWithText):
 class Preparing:
     """The steps before the method, which are saved with the model."""
 
+    normalize_total: Annotated[str | None, Parameter(metavar="[TOTAL]")] = None
+    """First scale each row of counts to this sum. Alone, it stands for 10,000."""
+    log: Annotated[List, Parameter(metavar="[LIST]")] = None
+    """First take log(1 + x), with the sign of x, of these columns. Alone, of all numbers."""
     tfidf: bool | None = None
     """First weight counts by TF-IDF (default: with --text, but not for topic models)."""
     standardize: Switch = False
@@ -119,12 +140,21 @@ class Preparing:
         """The options as jobs take them."""
         from dunsup.workflow.steps import Preparation
 
-        return Preparation(**vars(self))
+        typed: dict[str, Any] = {
+            "normalize_total": self.normalize_total == _ALONE or self.normalize_total or False,
+            "log": self.log == [_ALONE] or items(self.log),
+        }
+        return Preparation(**vars(self) | typed)
 
 
 def with_bare_text(tokens: Sequence[str]) -> list[str]:
-    """The arguments, with the value that a `--text` alone stands for."""
+    """The arguments, with the values that `--text`, `--log` and their kin stand for when alone."""
+
+    def is_alone(following: str) -> bool:
+        is_path = "*" in following or "://" in following or os.access(following, os.F_OK)
+        return following.startswith("-") or (is_path and bool(re.search(r"[./]", following)))
+
     return [
-        "--text=text" if token == "--text" and following.startswith("-") else token
+        f"{token}={_IF_ALONE[token]}" if token in _IF_ALONE and is_alone(following) else token
         for token, following in pairwise([*tokens, "-"])
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +15,9 @@ TEXT = "text"
 """The column of documents if none is named, and the name that plain text goes by."""
 
 _NAMES_SHOWN = 16
+# The levels of a categorical column travel among the ids until they are encoded. This key of a
+# field's metadata marks them, and says whether the column is an id as well.
+_LEVELS, _ONLY, _ALSO_ID = b"dunsup.levels", b"only", b"also an id"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class ReadOptions:
     vocabulary: str | Sequence[str] | None = None
     """A path or the words. Formats are given the words."""
     array: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    where: str | None = None
+    missing: str = "error"
+    """Only "drop" changes what is read."""
+    categorical: Sequence[str] = ()
     n_columns: int | None = None
     """The width of a sparse matrix whose file does not state it, if a model does."""
 
@@ -40,6 +50,12 @@ class ReadOptions:
     def other_inputs(self) -> list[str]:
         """The files that the options name."""
         return [self.vocabulary] if isinstance(self.vocabulary, str) else []
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that the options name."""
+        several = [*(self.ids or ()), *self.exclude, *self.categorical, *(self.columns or ())]
+        return [*several, *filter(None, [self.weights, self.text])]
 
     @property
     def gap_numbers(self) -> tuple[float, ...]:
@@ -63,6 +79,8 @@ class Column(NamedTuple):
     aside: str = ""
     """Why it is no feature unless it is asked for, as in "text" or "index"."""
     nullable: bool = False
+    within: str = ""
+    """The column of lists of which it is an entry."""
 
 
 Columns: TypeAlias = Mapping[str, Column]
@@ -80,11 +98,18 @@ class Selection(NamedTuple):
     left_out: Mapping[str, str] = {}
     """For each column that is neither a feature nor the weight, the reason."""
     text: str | None = None
+    drops_rows: bool = False
+    """Whether rows with gaps will be left out."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
         dtype = np.result_type(*set(self.dtypes) or [np.float32])
         return np.result_type(dtype, np.float16) if self.gap_numbers else dtype
+
+    @property
+    def levels(self) -> list[str]:
+        """The categorical columns, which travel among the ids."""
+        return [field.name for field in self.ids if holds_levels(field)]
 
     @property
     def numbers(self) -> list[str]:
@@ -108,43 +133,66 @@ def select(
     for file, columns in inputs.items():
         if columns not in layouts.values():
             layouts[file] = columns
-    known = {name: None for columns in layouts.values() for name in columns}
-    weights = [] if options.weights is None else [options.weights]
+    if has_features and (whole := _whole_array(layouts, options)):
+        return whole
+    known = {name: column for columns in layouts.values() for name, column in columns.items()}
+    options = _with_entries(options, known)
+    weights, levels = [*filter(None, [options.weights])], list(dict.fromkeys(options.categorical))
     if options.text is not None:
         _require_text(layouts, options)
-    require_in_all(layouts, [*(options.columns or ()), *(options.ids or ()), *weights])
+    require_in_all(layouts, [*(options.columns or ()), *(options.ids or ()), *weights, *levels])
     for name in set(options.exclude) - set(known):
-        raise _no_column(next(iter(layouts)), [name], list(known))
+        raise _no_column(next(iter(layouts)), [name], known)
+    for name in set(options.exclude) & set(levels):
+        raise ValueError(f'"{name}" is named in --exclude and in --categorical. Choose one.')
 
     reasons = {name: _reason_aside(name, layouts.values()) for name in known}
     if not has_features:
         reasons = {name: "id" for name in known if name != options.text}
-        known = dict.fromkeys(reasons)
     elif options.columns is not None:
         reasons = {name: reason or "not chosen" for name, reason in reasons.items()}
         reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(options.columns, "")
     else:
         reasons |= dict.fromkeys(options.ids or (), "id") | dict.fromkeys(weights, "weight")
-    reasons |= dict.fromkeys(options.exclude, "excluded")
-    features = [name for name in dict.fromkeys(options.columns or known) if not reasons[name]]
-    if has_features and not features:
-        found = listed(f'"{name}" ({reason})' for name, reason in reasons.items())
+    reasons |= dict.fromkeys(options.exclude, "excluded") | dict.fromkeys(levels, "categorical")
+    if options.columns is None:
+        reasons |= _beside_embeddings({n: known[n] for n, reason in reasons.items() if not reason})
+    features = [name for name in dict.fromkeys(options.columns or reasons) if not reasons[name]]
+    aside = {known[n].within or n: why for n, why in reasons.items() if why and n not in levels}
+    left_out = {name: reason for name, reason in aside.items() if name not in weights}
+    if has_features and not features and not levels:
+        found = listed(f'"{name}" ({reason})' for name, reason in left_out.items())
         raise ValueError(f"{next(iter(layouts))} has no column of numbers to use. It has {found}.")
     require_in_all(layouts, features, " All files must have it, or pass --exclude.")
 
     ids = options.ids
     if ids is None:
-        ids = [name for name in known if reasons[name] and _travels(name, layouts.values())]
+        ids = [name for name in aside if _travels(name, layouts.values())]
+    fields = {name: _id_field(name, layouts) for name in [*ids, *levels]}
+    for name in levels:
+        role = {_LEVELS: _ALSO_ID if name in ids else _ONLY}
+        fields[name] = fields[name].with_nullable(True).with_metadata(role)
     dtypes = {name: _feature_type(name, layouts) for name in [*features, *weights]}
     return Selection(
         tuple(features),
         tuple(dtypes[name] for name in features),
-        pa.schema([_id_field(name, layouts) for name in dict.fromkeys(ids)]),
+        pa.schema(fields.values()),
         options.weights,
         options.gap_numbers,
-        {name: reason for name, reason in reasons.items() if reason and name not in weights},
+        left_out,
         options.text,
+        options.missing == "drop",
     )
+
+
+def holds_levels(field: pa.Field) -> bool:
+    """Whether a column among the ids is a categorical feature."""
+    return _LEVELS in (field.metadata or {})
+
+
+def is_id(field: pa.Field) -> bool:
+    """Whether a column among the ids belongs in the results."""
+    return (field.metadata or {}).get(_LEVELS) != _ONLY
 
 
 def require_distinct(file: str, names: Sequence[str]) -> None:
@@ -161,6 +209,42 @@ def listed(items: Iterable[str]) -> str:
     return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def _whole_array(layouts: Mapping[str, Columns], options: ReadOptions) -> Selection | None:
+    """All columns of an array, if no option names any. There may be millions."""
+    columns, *others = layouts.values()
+    first = next(iter(columns.values()), None)
+    if others or options.names or first is None or first.dtype is None or first.aside:
+        return None
+    if len(columns) == 1 or "id" in columns or not all(c is first for c in columns.values()):
+        return None
+    dtypes = (first.dtype,) * len(columns)
+    return Selection(tuple(columns), dtypes, pa.schema([]), gap_numbers=options.gap_numbers)
+
+
+def _with_entries(options: ReadOptions, known: Columns) -> ReadOptions:
+    """The options with the entries of each column of lists in the place of its name."""
+    entries: dict[str, list[str]] = {}
+    for name, column in known.items():
+        entries.setdefault(column.within, []).append(name)
+    entries.pop("", None)
+
+    def expanded(names: Sequence[str]) -> list[str]:
+        return [entry for name in names for entry in entries.get(name, [name])]
+
+    others = [*(options.ids or ()), *options.categorical, options.weights, options.text]
+    for name in filter(None, others):
+        if name in entries or (name in known and known[name].within):
+            raise ValueError(f'"{name}" is or stands in a list of numbers, so it is only features.')
+    columns = options.columns and expanded(options.columns)
+    return replace(options, columns=columns, exclude=expanded(options.exclude))
+
+
+def _beside_embeddings(numbers: Columns) -> dict[str, str]:
+    """Reasons to leave out all other numbers where there are lists of floats, which they swamp."""
+    others = [n for n, c in numbers.items() if not (c.within and np.dtype(c.dtype).kind == "f")]
+    return dict.fromkeys(others, "beside an embedding") if len(others) < len(numbers) else {}
+
+
 def _require_text(layouts: Mapping[str, Columns], options: ReadOptions) -> None:
     name = str(options.text)
     require_in_all(layouts, [name], " Name the column of the documents in --text.")
@@ -170,10 +254,10 @@ def _require_text(layouts: Mapping[str, Columns], options: ReadOptions) -> None:
             raise ValueError(
                 f'{file}: the column "{name}" holds {holds}, not text. Name another in --text.'
             )
-    if options.columns is not None or options.exclude:
+    if options.columns is not None or options.exclude or options.categorical:
         raise ValueError(
-            "With --text the words are the features, so --columns and --exclude do not apply. "
-            "--ids chooses the columns that travel."
+            "With --text the words are the features, so --columns and --exclude do not apply, nor "
+            "does --categorical. --ids chooses the columns that travel."
         )
 
 
@@ -191,10 +275,11 @@ def require_in_all(layouts: Mapping[str, Columns], names: Sequence[str], advice:
     """Raise if one of the files, which go by their names, lacks one of these columns."""
     for file, columns in layouts.items():
         if missing := [name for name in names if name not in columns]:
-            raise _no_column(file, missing, list(columns), advice)
+            raise _no_column(file, missing, columns, advice)
 
 
-def _no_column(file: str, missing: list[str], known: list[str], advice: str = "") -> ValueError:
+def _no_column(file: str, missing: list[str], columns: Columns, advice: str = "") -> ValueError:
+    known = dict.fromkeys(column.within or name for name, column in columns.items())
     by_spelling = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(missing[0].casefold(), by_spelling, n=1, cutoff=0.75)
     hint = f"Its columns are {listed(known)}."
@@ -210,7 +295,7 @@ def _feature_type(name: str, layouts: Mapping[str, Columns]) -> np.dtype[Any]:
         if (dtype := columns[name].dtype) is None:
             raise ValueError(
                 f'{file}: the column "{name}" holds {columns[name].aside}, not numbers. '
-                "Leave it out."
+                "Leave it out, or name it in --categorical."
             )
         dtypes.add(dtype)
     return np.result_type(*dtypes)

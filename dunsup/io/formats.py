@@ -72,4 +72,6 @@ def format_by_content(file: File, options: ReadOptions) -> Format | None:
         )
     if file.folder:
         return None
-    return CSV if separator_around(options.text, read_head(file, HEAD_BYTES, "text")) else None
+    return (
+        CSV if separator_around(options.text, read_head(file, HEAD_BYTES, wanted="text")) else None
+    )

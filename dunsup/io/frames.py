@@ -15,7 +15,7 @@ from dunsup.io.format import even_spans, row_bytes
 from dunsup.io.tables import block_of_table, columns_of
 
 
-def rows_of(rows: Any) -> Dataset:
+def rows_of(rows: Any, *, needs_numbers: bool = True) -> Dataset:
     """Any container of rows as a data set."""
     if collections.is_frame(rows):
         outline = collections.outline(rows)
@@ -24,13 +24,13 @@ def rows_of(rows: Any) -> Dataset:
         # Only pandas' own types, such as Int64, can hold a gap.
         names = table.column_names[-len(kinds) :]
         gapless = [name for name, kind in zip(names, kinds, strict=True) if hasattr(kind, "char")]
-        selection, schema = _plan(outline, table, gapless)
+        selection, schema = _plan(outline, table, gapless, needs_numbers)
         return collections.from_partitions(rows, partial(_partition_block, selection), schema)
     if not hasattr(rows, "iloc"):
         return as_dataset(rows)
     table = _table(rows)
     gapless = [name for name in table.column_names if not table[name].null_count]
-    selection, schema = _plan(rows, table, gapless)
+    selection, schema = _plan(rows, table, gapless, needs_numbers)
     size = row_bytes(selection)
     step = cutting.block_rows(len(rows), size)
     spans = even_spans(len(rows), step)
@@ -67,7 +67,9 @@ def _array(name: str, column: Any) -> pa.Array:
         raise ValueError(f'The column "{name}" cannot be written: {error}.') from None
 
 
-def _plan(frame: Any, table: pa.Table, gapless: list[str]) -> tuple[Selection, Schema]:
+def _plan(
+    frame: Any, table: pa.Table, gapless: list[str], needs_numbers: bool
+) -> tuple[Selection, Schema]:
     n_levels = table.num_columns - (frame.shape[1] if frame.ndim == 2 else 1)
     features, ids = {}, []
     for position, (name, column) in enumerate(
@@ -80,7 +82,7 @@ def _plan(frame: Any, table: pa.Table, gapless: list[str]) -> tuple[Selection, S
             features[name] = column.dtype
         else:
             ids.append(pa.field(name, column.id_type))
-    if not features:
+    if needs_numbers and not features:
         raise ValueError("The frame has no column of numbers to write.")
     selection = Selection(tuple(features), tuple(features.values()), pa.schema(ids))
     return selection, Schema(

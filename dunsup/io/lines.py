@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dunsup.io.csv.head import read_head
-from dunsup.io.csv.ranges import Ranges, ranges_of
+from dunsup.io.csv.ranges import UTF8, Ranges, Storage, ranges_of
 from dunsup.io.csv.records import Dialect
 from dunsup.io.files import File
 from dunsup.numerics.arrays import Vector
@@ -36,7 +36,7 @@ class LineFile(NamedTuple):
     file: File
     newline: bytes
     mark_bytes: int
-    is_gzip: bool
+    storage: Storage
     packing: float
     line_bytes: float
 
@@ -45,7 +45,7 @@ class LineFile(NamedTuple):
         """The file, which is to be of the format `what`, and its first lines with their ends."""
         nbytes = HEAD_BYTES
         while True:
-            head = read_head(file, nbytes, what)
+            head = read_head(file, nbytes, UTF8, what)
             newline = b"\r" if b"\r" in head.text and b"\n" not in head.text else b"\n"
             if head.is_whole or head.text.count(newline) >= least_lines:
                 break
@@ -53,7 +53,7 @@ class LineFile(NamedTuple):
         *whole, rest = head.text.split(newline)
         lines = [line + newline for line in whole] + [rest] * (head.is_whole and bool(rest))
         line_bytes = max(1, len(head.text)) / max(1, len(lines))
-        return cls(file, newline, head.mark_bytes, head.is_gzip, head.packing, line_bytes), lines
+        return cls(file, newline, head.mark_bytes, head.storage, head.packing, line_bytes), lines
 
     @property
     def text_bytes(self) -> int:
@@ -63,7 +63,7 @@ class LineFile(NamedTuple):
     def ranges(self, count: int, header: bytes = b"") -> Ranges:
         """The lines below a header, in about this many ranges."""
         skip, n_lines = self.mark_bytes + len(header), header.count(self.newline)
-        return ranges_of(self.file, _LineEnds("", self.newline), skip, n_lines, count, self.is_gzip)
+        return ranges_of(self.file, _LineEnds("", self.newline), skip, n_lines, count, self.storage)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from dunsup.engine import Block, Dataset
+from dunsup.engine.block import RowNumbers
 from dunsup.io.format import Input, Piece
+from dunsup.io.tables import SomeRows
 
 _PLACES = pa.schema(
     [
@@ -25,11 +27,14 @@ _UNSETTLED = {b"dunsup.rows": b"unsettled"}
 
 
 def with_places(
-    inputs: Sequence[Input], pieces: Sequence[Sequence[Piece]]
+    inputs: Sequence[Input], pieces: Sequence[Sequence[Piece]], levels: pa.Schema, *, filtered: bool
 ) -> tuple[pa.Schema, list[list[Piece]]]:
-    """The schema of the ids, and each input's pieces with them."""
-    schema = _PLACES
-    if not inputs[0].counted and any(len(of_input) > 1 for of_input in pieces):
+    """The schema of the ids, and each input's pieces with them. `levels` travel beside them.
+
+    Rows that a condition has `filtered` keep the numbers that they have in their file.
+    """
+    schema = pa.schema([*_PLACES, *levels])
+    if not (inputs[0].counted or filtered) and any(len(of_input) > 1 for of_input in pieces):
         schema = schema.with_metadata(_UNSETTLED)
     placed = []
     for input, of_input in zip(inputs, pieces, strict=True):
@@ -58,12 +63,18 @@ def _load(load: Callable[[], Block], name: str, first: int) -> Block:
     block = load()
     files = pa.DictionaryArray.from_arrays(np.zeros(block.n_rows, np.int32), [name])
     rows = np.arange(first, first + block.n_rows, dtype=np.int64)
-    return block._replace(ids=pa.Table.from_arrays([files, pa.array(rows)], schema=_PLACES))
+    if isinstance(block.origin, SomeRows) and isinstance(block.origin.origin, RowNumbers):
+        rows = block.origin.origin.first + block.origin.rows
+    levels = pa.table({}) if block.ids is None else block.ids
+    schema = pa.schema([*_PLACES, *levels.schema])
+    ids = pa.Table.from_arrays([files, pa.array(rows), *levels.columns], schema=schema)
+    return block._replace(ids=ids)
 
 
 def _runs(block: Block) -> list[tuple[str, int]]:
     assert block.ids is not None
-    return [(run[0].as_py(), len(run)) for run in block.ids["file"].chunks if len(run)]
+    runs = block.ids["file"].unify_dictionaries().value_counts().to_pylist()
+    return [(run["values"], run["counts"]) for run in runs]
 
 
 def _rows_of_each_file(block: Block) -> Counter[str]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dunsup.engine import Block
 from dunsup.engine.inputs import TEXT_GROWTH
 from dunsup.io.columns import TEXT, Column, Columns, ReadOptions, Selection
-from dunsup.io.csv.head import GZIP_START
+from dunsup.io.csv.head import GZIP_START, codec_name
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.files import File
 from dunsup.io.format import Piece
@@ -74,11 +74,8 @@ class FilesInput:
 
 def open_files(files: Sequence[File], options: ReadOptions) -> Sequence[LinesInput | FilesInput]:
     """Find out what a document is, and read the start of each file of lines."""
-    encoding, document = options.encoding or "utf-8", options.document
-    try:
-        has_plain_ends = b"\r\n".decode(encoding, "replace") == "\r\n"
-    except LookupError:
-        raise ValueError(f'"{encoding}" is not the name of an encoding.') from None
+    encoding, document = codec_name(options.encoding or "utf-8"), options.document
+    has_plain_ends = b"\r\n".decode(encoding, "replace") == "\r\n"
     if options.text != TEXT:
         raise ValueError(
             f'{files[0].name} has no column "{options.text}". If it is plain text, pass --text '

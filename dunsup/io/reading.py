@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -14,17 +15,30 @@ import pyarrow as pa
 
 from dunsup.engine import Block, Dataset, Schema, cutting
 from dunsup.engine.block import join_blocks
+from dunsup.engine.cells import without_empty_cells
+from dunsup.engine.job import Probe
 from dunsup.engine.sources import Origin
-from dunsup.io import places
-from dunsup.io.columns import TEXT, ReadOptions, Selection, listed, select
+from dunsup.io import foreign, places
+from dunsup.io.columns import TEXT, ReadOptions, Selection, holds_levels, is_id, listed, select
 from dunsup.io.files import File, Paths, find_files
 from dunsup.io.format import Format, Input, Piece
-from dunsup.io.formats import PLAIN, format_by_content, format_of
+from dunsup.io.formats import CSV, PLAIN, format_by_content, format_of
+from dunsup.io.gaps import complete_rows
 from dunsup.io.sparse import words
 from dunsup.io.sparse.rows import SparseInput
+from dunsup.io.spelling import respelt
 from dunsup.storage.atomic import PathLike
 
 Names: TypeAlias = str | int | Iterable[str | int]
+
+# The options that only some formats take.
+_SPECIAL: dict[str, tuple[str, Callable[[Format], bool]]] = {
+    "document": ("plain text with --text", lambda format: format is PLAIN),
+    "encoding": ("CSV and plain text", lambda format: format in (CSV, PLAIN)),
+    "array": ("Zarr groups and HDF5 files", lambda format: format.has_arrays),
+    "where": ("Parquet, which dunsup convert writes", lambda format: format.name == "Parquet"),
+    **dict.fromkeys(["separator", "decimal", "skip_rows"], ("CSV", lambda format: format is CSV)),
+}
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +52,12 @@ def read(
     weights: str | int | None = None,
     na_values: Names | float = (),
     header: bool | None = None,
+    missing: Literal["error", "drop"] = "error",
+    categorical: Names = (),
+    where: str | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    skip_rows: int | None = None,
     array: str | None = None,
     text: str | int | bool | None = None,
     document: Literal["line", "file"] | None = None,
@@ -66,6 +86,17 @@ def read(
         What marks a gap among numbers, besides an empty cell, NA, NaN, null and their kin.
     header : bool, optional
         Whether a CSV's first line names the columns. It is needed only where that is ambiguous.
+    missing : {"error", "drop"}
+        By default a gap is read as NaN, which `SimpleImputer` fills and other estimators refuse.
+        "drop" leaves its row out, and `write` gives that row an empty result.
+    categorical : name or names
+        Columns of levels for `OneHotEncoder`. They are features only after that step.
+    where : str, optional
+        The rows of Parquet to read, as in "year >= 2020 and land in ('NO', 'SE')".
+    separator, decimal : str, optional
+        What parts a CSV's cells, and its decimal mark. Each is needed only where it is ambiguous.
+    skip_rows : int, optional
+        The lines above a CSV's table. By default, titles above a header are found and skipped.
     array : str, optional
         The array to read, where a Zarr group or an HDF5 file holds several.
     text : name or True, optional
@@ -74,7 +105,7 @@ def read(
     document : {"line", "file"}, optional
         What a document of plain text is. By default, each line of a file or each file of a folder.
     encoding : str, optional
-        That of plain text, if it is not UTF-8.
+        That of plain text that is not UTF-8, or of a CSV that is neither Unicode nor cp1252.
     vocabulary : path or words, optional
         The names of a sparse matrix's columns. A file has one on each line.
 
@@ -86,6 +117,10 @@ def read(
     >>> towns.feature_names, towns.compute().tolist()
     (['height', 'rain'], [[3.0, 400.0], [540.0, 1000.0]])
     """
+    if missing not in ("error", "drop"):
+        raise ValueError(
+            f'missing must be "error" or "drop", not {missing!r}. SimpleImputer fills gaps.'
+        )
     if vocabulary is not None:
         is_path = isinstance(vocabulary, str | os.PathLike)
         vocabulary = os.fspath(vocabulary) if is_path else _names(vocabulary)  # type: ignore[arg-type]
@@ -101,6 +136,12 @@ def read(
         encoding,
         vocabulary,
         array=array,
+        separator=separator,
+        decimal=decimal,
+        skip_rows=skip_rows,
+        where=where,
+        missing=missing,
+        categorical=_names(categorical),
     )
     return dataset_of(open_inputs(data_files(paths, options), options), options)
 
@@ -123,15 +164,24 @@ def data_files(paths: Paths, options: ReadOptions) -> list[File]:
     return kept or files
 
 
+def for_format_of(
+    files: Sequence[File], stored: ReadOptions, changes: Mapping[str, Any]
+) -> ReadOptions:
+    """The options with which other files were read, less those that do not apply to these."""
+    format = _common_format(files, replace(stored, **changes))
+    unset: dict[str, Any] = dict.fromkeys(_not_taken(format, stored))
+    return replace(stored, **unset)
+
+
 def open_inputs(files: Sequence[File], options: ReadOptions) -> Sequence[Input]:
     """Read the description of each file."""
     format = _common_format(files, options)
     if options.document not in (None, "line", "file"):
         raise ValueError(f'document must be "line" or "file", not {options.document!r}.')
-    if format is not PLAIN and (options.document or options.encoding):
+    for name in _not_taken(format, options):
         raise ValueError(
-            f"--document and --encoding are for plain text with --text, and {files[0].name} is "
-            f"read as {format.name}."
+            f"--{name.replace('_', '-')} is for {_SPECIAL[name][0]}, and {files[0].name} is read "
+            f"as {format.name}."
         )
     if isinstance(options.vocabulary, str):
         options = replace(options, vocabulary=words.read_vocabulary(options.vocabulary))
@@ -177,31 +227,48 @@ def dataset_of(
     if isinstance(first, SparseInput):
         selection = select(columns, ReadOptions(options.ids), has_features=False)
     else:
+        inputs = respelt(inputs, options.names)
+        first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
         selection = select(columns, options, has_features=options.text is None)
-    if selection.features:
-        _tell(selection, first.named)
+    if selection.features or selection.levels:
+        _tell(selection, first)
     size = cutting.block_bytes(sum(input.nbytes(selection) for input in inputs))
     if not with_ids:
-        selection = selection._replace(ids=pa.schema([]))
+        selection = selection._replace(ids=pa.schema(filter(holds_levels, selection.ids)))
     pieces = [list(input.pieces(selection, size)) for input in inputs]
     ids = selection.ids if selection.ids.names else None
-    if with_ids and with_places and options.ids is None and ids is None and len(inputs) > 1:
-        ids, pieces = places.with_places(inputs, pieces)
+    filtered, has_ids = options.where is not None, any(map(is_id, selection.ids))
+    if (
+        with_ids
+        and with_places
+        and options.ids is None
+        and not has_ids
+        and (inputs[1:] or filtered)
+    ):
+        ids, pieces = places.with_places(inputs, pieces, selection.ids, filtered=filtered)
 
     blocks = _gathered([piece for of_input in pieces for piece in of_input], size)
     lengths = [sum(piece.n_rows for piece in block) for block in blocks]
     schema = _schema(inputs, selection)._replace(ids=ids, weighted=selection.weights is not None)
+    ends = [input.file for input in inputs[:: max(1, len(inputs) - 1)]]
     data = Dataset.from_loaders(
         [partial(_load, [piece.load for piece in block]) for block in blocks],
         schema,
         lengths=lengths if inputs[0].counted else None,
         block_rows=max(lengths, default=0),
         block_bytes=max((sum(piece.nbytes for piece in block) for block in blocks), default=0),
+        probes=[Probe(file.path, file.name, file.is_unchanged) for file in ends],
     )
     scratch = max((piece.scratch for block in blocks for piece in block), default=0)
     plan = data.layout
     data = Dataset(Origin(plan._replace(task_bytes=plan.task_bytes + scratch)), schema)
-    return words.chosen_columns(data, options) if schema.sparse else data
+    data = words.chosen_columns(data, options) if schema.sparse else data
+    return complete_rows(without_empty_cells(data)) if options.missing == "drop" else data
+
+
+def _not_taken(format: Format, options: ReadOptions) -> list[str]:
+    given = (name for name in _SPECIAL if getattr(options, name) is not None)
+    return [name for name in given if not _SPECIAL[name][1](format)]
 
 
 def _schema(inputs: Sequence[Input], selection: Selection) -> Schema:
@@ -223,6 +290,7 @@ def _require_suits_sparse(input: SparseInput, options: ReadOptions) -> None:
         "--text": options.text,
         "--weights": options.weights,
         "--na-values": options.na_values,
+        "--categorical": options.categorical,
         "--ids": options.ids and not input.columns,
     }
     for flag in filter(given.get, given):
@@ -242,6 +310,7 @@ def _common_format(files: Sequence[File], options: ReadOptions) -> Format:
         if found and format == format_of(files[0], options):
             format = found
         if format is None:
+            foreign.refuse_by_name(file)
             raise ValueError(
                 f"{file.name} is not of a format that dunsup reads. Save it as, or name it, "
                 ".csv, .csv.gz, .parquet, .zarr, .npy, .jsonl, .npz, .mtx or .ldac. For plain "
@@ -258,13 +327,15 @@ def _width(input: Input) -> str:
     return "one dimension" if input.flat else f"{len(input.columns):,} columns"
 
 
-def _tell(selection: Selection, named: bool) -> None:
+def _tell(selection: Selection, input: Input) -> None:
     count = len(selection.features)
     used = f"Using {count:,} column{'s' * (count != 1)}"
-    if named or selection.left_out:
-        used += f": {listed(selection.features)}"
-    weights = "" if selection.weights is None else f" Weights: {selection.weights}."
-    _log.info("%s%s.%s", used, "" if named else " (the input names none)", weights)
+    if count and (input.named or selection.left_out):
+        lists = Counter(input.columns[name].within or name for name in selection.features)
+        used += f": {listed(name + f' ({n:,} numbers)' * (n > 1) for name, n in lists.items())}"
+    others = f" Categorical: {listed(selection.levels)}." if selection.levels else ""
+    others += "" if selection.weights is None else f" Weights: {selection.weights}."
+    _log.info("%s%s.%s", used, "" if input.named else " (the input names none)", others)
     if selection.left_out:
         reasons = (f"{name} ({reason})" for name, reason in selection.left_out.items())
         _log.info("Left out: %s.", listed(reasons))

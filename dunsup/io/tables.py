@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +26,17 @@ IDS_KEY = b"dunsup.ids"
 _TILE_VALUES = 2**16
 _LARGEST_EXACT_INTEGER = 2**53
 _STORED_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+
+
+@dataclass(frozen=True, eq=False)
+class SomeRows:
+    """Names the rows that remain of a block by the places that they had."""
+
+    origin: Callable[[int], str]
+    rows: Vector
+
+    def __call__(self, row: int) -> str:
+        return self.origin(int(self.rows[row]))
 
 
 def is_index_name(name: str) -> bool:
@@ -63,18 +76,30 @@ def block_of_table(
     selection: Selection,
     origin: Callable[[int], str],
     ids: list[pa.ChunkedArray] | None = None,
+    values: Matrix | None = None,
 ) -> Block:
-    """The selected columns of a table, which holds the ids too unless they are given."""
+    """The selected columns of a table, which holds the ids and features unless they are given."""
+    ids = ids or table.select(selection.ids.names).columns
     if selection.text is not None:
         block = Block.of_text(_documents(table[selection.text], origin), origin=origin)
+    elif not selection.features:
+        block = Block(np.empty((len(ids[0] if ids else table), 0), selection.dtype), origin=origin)
+    elif values is None:
+        values = matrix_of(table.select(selection.features), selection.dtype, origin)
+        block = Block(values, origin=origin)
     else:
-        features = table.select(selection.features)
-        block = Block(_matrix(features, selection.dtype), origin=origin)
-        block.call(selection.features, _require_exact, features, selection.dtype)
+        block = Block(values, origin=origin)
     weights = None
     if selection.weights is not None:
         weights = _matrix(table.select([selection.weights]), np.dtype(np.float64))
-    return _completed(block, weights, ids or table.select(selection.ids.names).columns, selection)
+    return _completed(block, weights, ids, selection)
+
+
+def matrix_of(table: pa.Table, dtype: np.dtype[Any], origin: Callable[[int], str]) -> Matrix:
+    """A table of numbers as rows of one type."""
+    block = Block(_matrix(table, dtype), origin=origin)
+    block.call(table.column_names, _require_exact, table, dtype)
+    return np.asarray(block.values)
 
 
 def block_of_array(
@@ -87,7 +112,7 @@ def block_of_array(
     """The selected columns of an array of the caller's own, whose columns have these names."""
     features, columns = values, dict[str, Any]()
     if tuple(names) != selection.features or selection.ids.names or selection.weights is not None:
-        matrix = values.reshape(len(values), len(names))
+        matrix = values.reshape(len(values), math.prod(values.shape[1:]))
         positions = {name: index for index, name in enumerate(names)}
         if tuple(names) != selection.features:
             features = matrix.take([positions[name] for name in selection.features], axis=1)
@@ -132,7 +157,9 @@ def table_of_block(schema: pa.Schema, block: Block) -> pa.Table:
     """A block of dense rows as a table of `table_schema`."""
     columns = transposed(np.asarray(block.values).reshape(block.n_rows, -1))
     ids = [] if block.ids is None else block.ids.columns
-    return pa.Table.from_arrays([*ids, *map(pa.array, columns)], schema=schema)
+    is_null = None if block.dropped is None else block.dropped.is_dropped
+    values = (pa.array(column, mask=is_null) for column in columns)
+    return pa.Table.from_arrays([*ids, *values], schema=schema)
 
 
 def transposed(matrix: Matrix) -> Matrix:
@@ -224,9 +251,16 @@ def _require_exact(table: pa.Table, dtype: np.dtype[Any]) -> None:
 def _completed(block: Block, weights: Vector | None, ids: list[Any], selection: Selection) -> Block:
     values = np.asarray(block.values)
     for number in selection.gap_numbers:
-        values[values == number] = np.nan
+        values = np.where(values == number, np.nan, values)
         if weights is not None:
             weights = np.where(weights == number, np.nan, weights)
+    if selection.drops_rows and weights is not None and values.dtype.kind == "f":
+        has_none = np.isnan(weights).reshape(-1, *[1] * (values.ndim - 1))
+        values, weights = (
+            np.where(has_none, np.nan, values),
+            np.where(np.isnan(weights), 0, weights),
+        )
+    block = block._replace(values=values)
     if ids:
         block = block._replace(ids=pa.Table.from_arrays(ids, schema=selection.ids))
     return block if weights is None else with_weights(block, weights)

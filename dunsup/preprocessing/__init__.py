@@ -1,7 +1,17 @@
-"""Steps that put columns or rows on a common scale."""
+"""Steps that fill gaps, encode levels, and put columns or rows on a common scale."""
 
+from dunsup.preprocessing.imputer import SimpleImputer
+from dunsup.preprocessing.logarithm import LogScaler
 from dunsup.preprocessing.normalizer import Normalizer
+from dunsup.preprocessing.one_hot import OneHotEncoder
 from dunsup.preprocessing.scaler import StandardScaler
 from dunsup.preprocessing.whitener import Whitener
 
-__all__ = ["Normalizer", "StandardScaler", "Whitener"]
+__all__ = [
+    "LogScaler",
+    "Normalizer",
+    "OneHotEncoder",
+    "SimpleImputer",
+    "StandardScaler",
+    "Whitener",
+]

@@ -6,9 +6,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
+from dunsup.estimator.parameters import Positive
 from dunsup.numerics.arrays import Rows, Vector, require_finite
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.moments import require_weight
@@ -31,7 +34,14 @@ class Normalizer(OneToOneFeatureMixin, Transformer):
     Parameters
     ----------
     norm : {"l2", "l1", "max"}
-        What becomes 1: the Euclidean length, the sum of the magnitudes, or the largest magnitude.
+        How a row is measured: its Euclidean length, the sum of its magnitudes, or the largest.
+    length : float
+        What that measure becomes. With "l1" and 10,000, counts become counts per 10,000.
+
+    Attributes
+    ----------
+    mean_total_ : float
+        With "l1", the mean of the rows' sums, to which `inverse_transform` scales.
 
     Examples
     --------
@@ -42,17 +52,29 @@ class Normalizer(OneToOneFeatureMixin, Transformer):
 
     method = "normalize"
 
-    def __init__(self, norm: Norm = "l2") -> None:
+    def __init__(self, norm: Norm = "l2", *, length: Positive = 1.0) -> None:
         self.norm = norm
+        self.length = length
+
+    @available_if(lambda self: self.norm == "l1")
+    def inverse_transform(self, X: Any) -> Any:
+        """Rows in the input's units: each with its own shares of a mean row's total."""
+        check_is_fitted(self, "mean_total_")
+        inverse = partial(_scaling, "l1", self.mean_total_)
+        return self._apply_to_results(X, self.n_features_in_, inverse)
 
     def _fit(self, data: Dataset, X: Any) -> None:
-        require_weight(data.sum(_checked_weight))
+        if self.norm == "l1":
+            weight, total = data.floats().sum(_weight_and_total)
+            require_weight(weight)
+            self.mean_total_ = float(total / weight)
+        else:
+            require_weight(data.sum(checked_weight))
 
     def _transformation(self, schema: Schema) -> RowFunction:
         if self.norm not in _CODES:
             raise ValueError(f"norm must be 'l1' or 'l2' or 'max', not {self.norm!r}.")
-        result = Schema(schema.row_shape, schema.dtype, schema.names, schema.sparse)
-        return RowFunction(partial(normalized, norm=self.norm), result)
+        return _scaling(self.norm, self.length, schema)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -74,7 +96,25 @@ def normalized(values: Rows, norm: Norm = "l2") -> Rows:
     return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
 
 
-def _checked_weight(block: Block) -> float:
+def _scaling(norm: Norm, length: float, schema: Schema) -> RowFunction:
+    result = Schema(schema.row_shape, schema.dtype, schema.names, schema.sparse, grid=schema.grid)
+    return RowFunction(partial(_scaled, norm, length), result)
+
+
+def _scaled(norm: Norm, length: float, values: Rows) -> Rows:
+    result = normalized(values, norm)
+    if length != 1:
+        result *= length
+    return result
+
+
+def _weight_and_total(block: Block) -> tuple[float, float]:
+    weight, totals = checked_weight(block), abs(block.values).sum(axis=1, dtype=np.float64)
+    return weight, block.weights_or_ones() @ totals
+
+
+def checked_weight(block: Block) -> float:
+    """The weight of a block's rows, whose values must be finite."""
     require_finite(block.values)
     return block.n_rows if block.weights is None else block.weights.sum()
 

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from dunsup.engine import Dataset
-from dunsup.estimator.saving import read_model, steps_of
+from dunsup.engine.cells import on_grid
+from dunsup.estimator.saving import ModelFile, read_model, steps_of
+from dunsup.io import gaps
 from dunsup.io.columns import TEXT, Columns, ReadOptions, require_in_all
+from dunsup.io.files import File
 from dunsup.io.format import Input
 from dunsup.io.formats import PLAIN, format_of
-from dunsup.io.reading import data_files, dataset_of, open_inputs
+from dunsup.io.reading import data_files, dataset_of, for_format_of, open_inputs
 from dunsup.io.sparse.rows import SparseInput
 from dunsup.io.sparse.words import with_words
+from dunsup.io.spelling import respelt
 from dunsup.io.writing import writer_for
+from dunsup.preprocessing import OneHotEncoder, SimpleImputer
 from dunsup.text import CountVectorizer
 from dunsup.workflow.describing import feature_names
 from dunsup.workflow.results import check_extras, results_of
 from dunsup.workflow.running import Run, outputs, running
 
 _ID_ADVICE = " It is an id of the model's. Pass other --ids."
+
+_log = logging.getLogger(__name__)
 
 
 def apply_model(
@@ -38,42 +46,98 @@ def apply_model(
     The files are read as the model's own were, but for the `changes` to those `ReadOptions`.
     """
     file = read_model(model_path)
-    model, reading = file.model, file.reading
-    steps, stored = [step for _, step in steps_of(model)], ReadOptions(**reading)
+    steps = [step for _, step in steps_of(file.model)]
     check_extras(steps[-1], extras)
-    write_results = writer_for(results_path)
-    if isinstance(steps[0], CountVectorizer):
-        stored = _for_text(stored, paths)
-    elif "text" in changes:
-        raise ValueError("The model was fitted on numbers, so --text does not apply.")
-    elif not (stored.columns or stored.exclude):
-        stored = replace(stored, n_columns=steps[0].n_features_in_)
-    options = replace(stored, weights=None, **changes)
-    files = data_files(paths, options)
-    others = [model_path, *options.other_inputs]
-    with outputs([results_path], [*files, *others], overwrite=run.overwrite) as (draft,):
-        inputs = open_inputs(files, options)
-        with running(run):
-            if options.text is not None:
-                require_in_all(
-                    _columns(inputs), options.ids or (), _ID_ADVICE * ("ids" not in changes)
-                )
-                data = dataset_of(inputs, options)
-            elif isinstance(inputs[0], SparseInput):
-                data = _counts(inputs, options, feature_names(model))
-            else:
-                matched = _matched(stored, feature_names(model), inputs)
-                data = dataset_of(inputs, replace(matched, **changes))
-            results = results_of(steps, data, extras)
-            write_results(results, draft)
-            if not results.n_rows:
-                raise ValueError("The input has no rows.")
-            return results.n_rows
+    write_results, source = writer_for(results_path), ModelInput(file, paths, changes)
+    with (
+        outputs([results_path], [*source.inputs, model_path], overwrite=run.overwrite) as (draft,),
+        running(run, results_path),
+    ):
+        data = source.dataset()
+        results = results_of(steps, data, extras)
+        if gaps.drops_rows(data):
+            gaps.tell_dropped(results := results.cache(), data.schema)
+            results = gaps.with_dropped_rows(results)
+        write_results(results, draft)
+        if not results.n_rows:
+            raise ValueError("The input has no rows.")
+        return results.n_rows
+
+
+class ModelInput:
+    """Files that are read as a model's own were, but for some `changes` to those `ReadOptions`."""
+
+    def __init__(self, file: ModelFile, paths: Sequence[str], changes: Mapping[str, Any]) -> None:
+        self._steps = [step for _, step in steps_of(file.model)]
+        first, stored = self._steps[0], ReadOptions(**file.reading)
+        if isinstance(first, CountVectorizer):
+            stored = _for_text(stored, paths)
+        elif "text" in changes:
+            raise ValueError("The model was fitted on numbers, so --text does not apply.")
+        elif not (stored.columns or stored.exclude):
+            stored = replace(stored, n_columns=first.n_features_in_)
+        fills = any(isinstance(step, SimpleImputer) for step in self._steps)
+        if changes.get("missing") == ("error" if fills else "mean"):
+            what = "fills gaps with its means" if fills else "has no means to fill gaps with"
+            raise ValueError(f"The model {what}. Fit it again with --missing {changes['missing']}.")
+        if stored.where is not None and "where" not in changes:
+            _log.info(
+                "The fit took the rows where %s. Without --where, all are read now.", stored.where
+            )
+        self._files = data_files(paths, replace(stored, **changes))
+        self._stored = for_format_of(self._files, replace(stored, where=None), changes)
+        self._changes = changes
+        self.inputs: list[File | str] = [*self._files, *replace(stored, **changes).other_inputs]
+        """All that is read."""
+
+    def dataset(self, *, weights: bool = False) -> Dataset:
+        """The rows as the model's first step takes them, with their ids.
+
+        With `weights`, they have the column of weights that the fit had, if the files have it.
+        """
+        first, stored = self._steps[0], self._stored
+        options = replace(stored, weights=None, **self._changes)
+        inputs, names = open_inputs(self._files, options), feature_names(first)
+        if isinstance(inputs[0], SparseInput):
+            data = _counts(inputs, replace(options, missing="error"), names)
+        else:
+            inputs = respelt(inputs, [*options.names, *(names or ())])
+            columns = {input.file.name: input.columns for input in inputs}
+            if "ids" not in self._changes and (options.text or (names and inputs[0].named)):
+                require_in_all(columns, stored.ids or (), _ID_ADVICE)
+            if options.text is None:
+                options = replace(self._matched(names, inputs[0], columns), **self._changes)
+            if weights and all(stored.weights in of_file for of_file in columns.values()):
+                exclude = [name for name in options.exclude if name != stored.weights]
+                options = replace(options, weights=stored.weights, exclude=exclude)
+            data = dataset_of(inputs, replace(options, missing="error"))
+        if options.missing != "drop":
+            return data
+        return gaps.complete_rows(on_grid(data, first.grid))
+
+    def _matched(
+        self, names: list[str] | None, input: Input, columns: Mapping[str, Columns]
+    ) -> ReadOptions:
+        """How to find the model's columns: by name if both sides have names, else by position."""
+        first, stored = self._steps[0], self._stored
+        general = replace(stored, ids=None, columns=None, exclude=(), weights=None, categorical=())
+        if names and input.named:
+            require_in_all(columns, names, " The model needs all columns that it was fitted on.")
+            levels = list(first.encoded_) if isinstance(first, OneHotEncoder) else []
+            return replace(general, ids=stored.ids, columns=names, categorical=levels)
+        if names or input.named:
+            bare = input.file.name if names else "The model"
+            warnings.warn(
+                f"{bare} has no column names, so the columns are matched by position.", stacklevel=2
+            )
+            return general
+        weights = [] if stored.weights is None or stored.columns else [stored.weights]
+        return replace(stored, weights=None, exclude=[*stored.exclude, *weights])
 
 
 def _for_text(stored: ReadOptions, paths: Sequence[str]) -> ReadOptions:
     """How the model's plain text was read does not apply to a table."""
-    general = replace(stored, text=stored.text or TEXT, document=None, encoding=None)
+    general = replace(stored, text=stored.text or TEXT, document=None)
     is_plain = format_of(data_files(paths, general)[0], general) is PLAIN
     return replace(stored, text=general.text) if is_plain else general
 
@@ -85,25 +149,3 @@ def _counts(inputs: Sequence[Any], options: ReadOptions, words: list[str] | None
     if words and (options.columns or options.exclude):
         raise ValueError("The model uses only some of its input's words. Pass --vocabulary.")
     return dataset_of(inputs, options)
-
-
-def _columns(inputs: Sequence[Input]) -> dict[str, Columns]:
-    return {input.file.name: input.columns for input in inputs}
-
-
-def _matched(stored: ReadOptions, names: list[str] | None, inputs: Sequence[Input]) -> ReadOptions:
-    """How to find the model's columns: by name if both sides have names, and else by position."""
-    general = ReadOptions(na_values=stored.na_values, header=stored.header, array=stored.array)
-    if names and inputs[0].named:
-        columns = _columns(inputs)
-        require_in_all(columns, names, " The model needs all columns that it was fitted on.")
-        require_in_all(columns, stored.ids or (), _ID_ADVICE)
-        return replace(general, ids=stored.ids, columns=names)
-    if names or inputs[0].named:
-        bare = inputs[0].file.name if names else "The model"
-        warnings.warn(
-            f"{bare} has no column names, so the columns are matched by position.", stacklevel=2
-        )
-        return general
-    weights = [] if stored.weights is None or stored.columns else [stored.weights]
-    return replace(stored, weights=None, exclude=[*stored.exclude, *weights])

@@ -26,7 +26,7 @@ def convert(paths: Sequence[str], reading: ReadOptions, run: Run, *, target: str
     write_rows, files = writer_for(target), data_files(paths, reading)
     with outputs([target], [*files, *reading.other_inputs], overwrite=run.overwrite) as (draft,):
         inputs = open_inputs(files, reading)
-        with running(run):
+        with running(run, target):
             data = dataset_of(inputs, reading, with_places=False)
             write_rows(data, draft)
             if not data.n_rows:
@@ -37,7 +37,7 @@ def convert(paths: Sequence[str], reading: ReadOptions, run: Run, *, target: str
 def generate(kind: str, parameters: Mapping[str, Any], run: Run, *, target: str) -> Dataset:
     """Write generated rows, and return them."""
     write_rows = writer_for(target)
-    with outputs([target], [], overwrite=run.overwrite) as (draft,), running(run):
+    with outputs([target], [], overwrite=run.overwrite) as (draft,), running(run, target):
         made = GENERATORS[kind].build(parameters, GENERATOR_FLAGS)
         data = made if isinstance(made, Dataset) else made[0]
         write_rows(data, draft)

@@ -25,8 +25,13 @@ def check_extras(estimator: Estimator, extras: Sequence[str]) -> None:
             raise ValueError(f'{estimator.method} has no "{extra}" for --with. {offer}')
 
 
-def results_of(steps: Sequence[Any], data: Dataset, extras: Sequence[str]) -> Dataset:
-    """The results of some fitted steps for each row, lazily, with the rows' ids."""
+def results_of(
+    steps: Sequence[Any], data: Dataset, extras: Sequence[str], *, training: bool = False
+) -> Dataset:
+    """The results of some fitted steps for each row, lazily, with the rows' ids.
+
+    `training` says that the last step has just been fitted to these rows.
+    """
     if data.schema.text:
         data, steps = steps[0].transform(data), steps[1:]
     if not steps:
@@ -34,8 +39,11 @@ def results_of(steps: Sequence[Any], data: Dataset, extras: Sequence[str]) -> Da
     *preparing, last = steps
     for step in preparing:
         data = step.transform(data)
+    names = list(dict.fromkeys([last.result_names()[0], *extras]))
+    if (table := last.results_table(data, names, training)) is not None:
+        return table
     data, offered = last.row_results(data)
-    chosen = [offered[name] for name in dict.fromkeys([next(iter(offered)), *extras])]
+    chosen = [offered[name] for name in names]
     if len(chosen) == 1:
         return chosen[0].on(data)
     combined = _combined(chosen)

@@ -10,21 +10,28 @@ import numpy as np
 
 from dunsup.engine import Dataset
 from dunsup.estimator import Estimator
+from dunsup.io import gaps
 from dunsup.io.columns import ReadOptions
+from dunsup.preprocessing import LogScaler, Normalizer, OneHotEncoder, SimpleImputer
 from dunsup.text import CountVectorizer
 from dunsup.workflow.documents import count_words, is_text_step, is_topic_model, vectorizer
-from dunsup.workflow.methods import SEED, flag_of, methods
+from dunsup.workflow.methods import SEED, Method, flag_of, methods
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation:
     """What is done to the rows before the method sees them. Each field is an option's value."""
 
+    normalize_total: bool | str | float = False
+    """What each row is to sum to. True stands for 10,000."""
+    log: bool | Sequence[str] = False
+    """The columns to take the logarithm of. True stands for all numbers."""
     tfidf: bool | None = None
     standardize: bool = False
     pca: str | float | None = None
 
 
+_USUAL_TOTAL = 10_000
 _NOTHING, _AS_USUAL = Preparation(), ReadOptions()
 
 
@@ -45,7 +52,8 @@ def build_steps(
         raise ValueError(f"{flag_of(next(iter(text)))} is for documents, so it needs --text.")
     last = known[method].build(parameters)
     steps = [] if reading.text is None else [vectorizer(text, vocabulary, is_last=False)]
-    takes_weights = steps and not (is_topic_model(last) or is_text_step(last))
+    takes_weights = bool(steps) and not (is_topic_model(last) or is_text_step(last))
+    steps += _for_table(preparation, reading, last)
     if takes_weights if preparation.tfidf is None else preparation.tfidf:
         steps.append(known["tfidf"].build({}))
     if preparation.standardize:
@@ -66,13 +74,49 @@ def training_rows(
     """
     if isinstance(steps[0], CountVectorizer):
         return steps[1:], count_words(steps[0], data)
-    if len(steps) > 1 or reused:  # A lone iterative method keeps a cache of its own.
+    drops_rows = gaps.drops_rows(data)
+    if len(steps) > 1 or reused or drops_rows:  # A lone iterative method keeps a cache of its own.
         data = (data if data.dtype == np.float16 else data.floats()).cache()
+    if drops_rows and not gaps.tell_dropped(data, data.schema):
+        raise ValueError("Every row has a gap. Pass --missing mean, or --exclude those columns.")
     return steps, data
 
 
 def prepare(steps: Sequence[Any], data: Dataset) -> Dataset:
     """Fit some preparing steps in turn, and return the rows as they leave the last, lazily."""
     for step in steps:
+        if (
+            isinstance(step, LogScaler)
+            and step.columns is None
+            and isinstance(steps[0], OneHotEncoder)
+        ):
+            step.set_params(columns=list(steps[0].passed_))
         data = step.fit(data).transform(data)
     return data
+
+
+def _for_table(preparation: Preparation, reading: ReadOptions, last: Estimator) -> list[Estimator]:
+    """The steps that turn a table's levels, gaps and skewed amounts into plain numbers."""
+    if reading.missing not in ("error", "drop", "mean"):
+        raise ValueError(f'--missing is error, drop or mean, and not "{reading.missing}".')
+    if reading.text is not None and reading.missing != "error":
+        raise ValueError(
+            "A missing document is an empty one, so --missing does not apply to --text."
+        )
+    steps: list[Estimator] = []
+    if reading.categorical and not isinstance(last, OneHotEncoder):
+        steps.append(OneHotEncoder())
+    if reading.missing == "mean":
+        steps.append(SimpleImputer())
+    if (total := preparation.normalize_total) is not False:
+        if reading.categorical:
+            raise ValueError(
+                "--normalize-total is for rows of counts, so it takes no --categorical."
+            )
+        values = {"norm": "l1", "length": _USUAL_TOTAL if total is True else total}
+        steps.append(Method(Normalizer).build(values, {"length": "--normalize-total"}))
+    if log := preparation.log:
+        steps.append(
+            LogScaler(None if log is True else [log] if isinstance(log, str) else list(log))
+        )
+    return steps

@@ -43,6 +43,20 @@ def name(request):
         "n, x, y\na, 1.5, 2\nb, -3 , +4e1\n",
         "\n\nn,x,y\n\na,1.5,2\n\nb,-3,4e1\n\n",
         "n,x,y,\na,1.5,2,\nb,-3,4e1,\n",
+        "n,x,y\na,1.5,2,,\nb,-3,4e1,,\n",
+        "n,x,y,,\na,1.5,2\nb,-3,4e1\n",
+        "n,x,y\na,1.5,2\n,,\n \t\nb,-3,4e1\n,,\r\n,,",
+        ",,\nn,x,y\n,,\na,1.5,2\nb,-3,4e1\n",
+        'n, x, y\n"a", "1.5", "2"\n"b", "-3", "4e1"\n',
+        "n;x;y\na;1,5;2\nb;-3;4,0E+01\n",
+        'n,x,y\na,"1,5",2\nb,\u22123,40\n',
+        "Sales, by region\n\nn;x;y\na;1,5;2\nb;-3;40\n",
+        "Sales,,\n,,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
+        "Exported,2024-01-15,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
+        ",Sizes,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
+        "sep=;\nn;x;y\na;1.5;2\nb;-3;4e1\n",
+        "# made by hand\n# in 2024\nn\tx\ty\na\t1.5\t2\nb\t-3\t4e1\n",
+        "n\tx\ty\r\na\t1.5\t2\r\nb\t-3\t4e1\r\n".encode("utf-16"),
     ],
 )
 def test_a_table_as_people_save_it(content, name, ids_of):
@@ -67,6 +81,8 @@ def test_a_file_of_bare_numbers_has_no_header(separator):
         ("0,1,2\n0.5,0.1,0.2\n", ["0", "1", "2"], 1),
         (",0,1,2\n0,5,1,2\n", ["0", "1", "2"], 1),
         ("land,1960,1961,1962\nPeru,47.9,48.1,48.5\n", ["1960", "1961", "1962"], 1),
+        ("land,2019,2020\nPeru,32824861,33304756\n", ["2019", "2020"], 1),
+        ("body mass\n3.5\n4\n", ["body mass"], 2),
         ("x,y\n", ["x", "y"], 0),
     ],
 )
@@ -75,7 +91,7 @@ def test_the_header_is_told_from_a_row(content, names, n_rows):
     assert (data.feature_names, data.n_rows) == (names, n_rows)
 
 
-@pytest.mark.parametrize("content", ["0,1\n3,4\n", "2019,2020,2021\n3,4,5\n", "1,tbd,3\n4,5,6\n"])
+@pytest.mark.parametrize("content", ["0,1\n3,4\n", "2019,2020\n1999,2005\n", "1,tbd,3\n4,5,6\n"])
 def test_an_ambiguous_first_line_needs_the_option(content):
     with pytest.raises(ValueError, match="--header or --no-header"):
         du.read(saved(content))
@@ -93,7 +109,7 @@ def test_ids_stay_text(ids_of):
 
 
 @pytest.mark.parametrize(
-    "cell", ["15.01.2024", "1/2/2024", "2024-01-15", "12:30", "10.0.0.1", "A1"]
+    "cell", ["20240115", "15.01.2024", "1/2/2024", "2024-01-15", "12:30", "10.0.0.1", "A1"]
 )
 def test_dates_and_the_like_are_text(cell):
     assert du.read(saved(f"t,x\n{cell},1\n{cell},2\n")).feature_names == ["x"]
@@ -132,29 +148,102 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
     ("content", "message"),
     [
         ("", "is empty"),
-        ("x;y\n1,5;2\n2,5;3\n", r'line 2, column "x": "1,5" is not a number\. Write numbers like'),
-        ("1,5;2,5\n3,5;4,5\n", r'line 1, column "0": "1,5"'),
-        ('x,y\n"1,200",2\n"3,400",3\n', '"1,200" is not a number'),
+        ('x,y\n"1,200",2\n"3,400",3\n', '"1,200" has decimals or thousands.*--decimal'),
+        ("x;y\n1.200;2\n3.400;3\n", '"1.200" has decimals or thousands.*--decimal'),
+        ("x;y\n1,5;2\n2,5;3\n3.5;4\n", 'line 4, column "x": "3.5" is not a number.*both'),
+        ("x;y\n" + "1;2\n" * 50_000 + "1,5;2\n", "line 50,002.*--decimal ','"),
+        ("a, net;b, kg\n1,5;2,5\n3,5;4,5\n", "--separator ';'"),
+        ("x\n1,5\n2,5\n", "decimal commas, pass --separator ';'"),
+        ("Sales\n1,2,3\n4,5,6\n", "line 1 has 1 cell.*--skip-rows 1"),
+        ("1,2\n3,4,5\n6,7,8\n", "line 1 has 2 cells"),
+        ("x,y\nkg,m\n1,2\n3,4\n", 'line 2, column "x": "kg" is not a number'),
+        ("x," * 250_000 + "y\n", "more than 250,000 columns"),
+        (b"PK\3\4", "Excel workbook.*save the sheet as CSV"),
         ("x,y\n$5,2\n$6,3\n", r'"\$5" is not a number'),
         ("x,y\n5%,2\n6%,3\n", '"5%" is not a number'),
-        ("x,y\n?,2\n?,3\n", r"--na-values '\?'"),
-        ("Sales\nx,y\n1,2\n", "line 2: the row has 2 cells, and the first has 1"),
-        ("Sales,,\nx,y,z\n1,2,3\n", "seems to start with a title"),
+        ("x,y\n-,2\n1,3\n", "--na-values=-"),
         ("n,x\na,1\nb,2\nTotal,3\n", "line 4: .*seems to hold totals"),
-        ("x,y\n1,2\n  \n3,4\n", "line 3 holds only spaces"),
+        ("n,x\na,1\nb,2\nTotal,3\n,\n", "line 4: .*seems to hold totals"),
         ("x,y\n" + "1,2\n" * 50_000 + "3", "line 50,002: the row has 1 cell,"),
         ("x,y\n1,2\nx,y\n3,4\n", "line 3.*header seems to be repeated"),
         ('x,n\n1,a\n2,"b\n3,c\n', "line 3: a quote opens"),
         ("x,y\n" + "1" * 100_000 + "z,1\n2,3\n", r'line 2, column "x": "1+\.\.\." is not a number'),
         ("x,x\n1,2\n", '2 columns named "x"'),
-        ("x,n\n1,a\n2,Zürich\n".encode("cp1252"), "line 3: the text is not UTF-8"),
-        ("x,y\n1,2\n".encode("utf-16"), "UTF-16"),
+        (b"x,n\n" + b"1,a\n" * 50_000 + b"2,Z\xfcrich\n", "line 50,002: .*--encoding cp1252"),
     ],
     ids=lambda value: repr(value)[:24],
 )
 def test_what_could_be_misread_is_refused_with_its_cause(content, message, name):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
         du.read(saved(content, name)).compute()
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        ('x,y\n"1,234.5",2\n"7,000",3\n', {}, [[1234.5, 2], [7000, 3]]),
+        ("x;y\n1.234,5;2\n7.000;0,125\n", {}, [[1234.5, 2], [7000, 0.125]]),
+        ("x;y\n1\u00a0234,5;2\n7 000;3\n", {}, [[1234.5, 2], [7000, 3]]),
+        ("1,5;2,5\n3,5;4,5\n", {}, [[1.5, 2.5], [3.5, 4.5]]),
+        ("x;y\n1.200;2\n", {"decimal": ","}, [[1200, 2]]),
+        ("x;y\n1.200;2\n", {"decimal": "."}, [[1.2, 2]]),
+        ("x\n1,5\n2,5\n", {"separator": ";"}, [[1.5], [2.5]]),
+        ("Sales\n1,2,4\n4,5,6\n", {"skip_rows": 1}, [[1, 2, 4], [4, 5, 6]]),
+        (
+            "x,y\n?,1\n***,2\nN.A.,3\n4,..\n",
+            {},
+            [[np.nan, 1], [np.nan, 2], [np.nan, 3], [4, np.nan]],
+        ),
+        ('x\n1\n""\n2\n', {}, [[1], [np.nan], [2]]),
+    ],
+)
+def test_numbers_as_people_write_them(content, options, values):
+    np.testing.assert_array_equal(du.read(saved(content), **options), values)
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as Western European")
+@pytest.mark.parametrize(
+    ("town", "encoding", "is_named"),
+    [("Zürich", "cp1252", False), ("東京", "utf-16", False), ("東京ポ", "cp932", True)],
+)
+def test_other_encodings_are_right_wherever_blocks_end(
+    town, encoding, is_named, name, small_blocks, ids_of
+):
+    text = "town|x\r\n" + "".join(f"{town}|{i}\r\n" for i in range(2000))
+    data = du.read(saved(text.encode(encoding), name), encoding=encoding if is_named else None)
+    assert len(data.layout.parts) > 5
+    assert ids_of(data) == {"town": [town] * 2000}
+    np.testing.assert_array_equal(data.compute().ravel(), range(2000))
+
+
+def test_a_guessed_code_page_is_said():
+    with pytest.warns(UserWarning, match="cp1252.*--encoding"):
+        du.read(saved("n,x\nJosé,1\n".encode("cp1252")))
+
+
+def test_blank_rows_are_skipped_but_within_quotes_and_lines_keep_their_numbers(
+    small_blocks, ids_of
+):
+    saved("Title\nn,x\n" + '"a\n,\n",1\n,\n' * 900 + "last,tbd\n")
+    assert ids_of(du.read("a.csv", na_values="tbd"))["n"] == ["a\n,\n"] * 900 + ["last"]
+    with pytest.raises(ValueError, match='line 3,603, column "x": "tbd"'):
+        du.read("a.csv").compute()
+
+
+def test_a_column_that_starts_empty_is_judged_by_what_comes_later():
+    data = du.read(saved("x,late,note,never\n" + "1,,,\n" * 40_000 + "2,3,hello,\n"))
+    assert (data.feature_names, data.compute()[-1].tolist()) == (["x", "late"], [2, 3])
+
+
+def test_names_match_in_any_case_and_each_file_has_its_own_notation(ids_of):
+    saved("Town,Unit Cost\na,1.5\n")
+    saved("unit  cost ;TOWN\n2,5;b\n", "B.CSV")
+    data = du.read(["a.csv", "B.CSV"], ids="town", columns="Unit Cost")
+    assert (data.compute().tolist(), ids_of(data)) == ([[2.5], [1.5]], {"town": ["b", "a"]})
+
+
+def test_names_that_differ_only_in_case_stay_apart():
+    assert du.read(saved("t,T\n1,2\n"), columns=["T", "t"]).compute().tolist() == [[2, 1]]
 
 
 @given(st.lists(st.text('a,"\n', max_size=6), min_size=1, max_size=30), st.data())
@@ -255,11 +344,14 @@ def test_damaged_gzip_is_named(damage):
         ("csv/winequality-white.csv.gz", ";"),
         ("csv/life_expectancy.csv.gz", ","),
         ("csv/mpg.csv", ","),
+        ("csv/GLB.Ts+dSST.csv", ","),
     ],
 )
 def test_public_files_equal_pandas(shared_data, file, separator):
-    table = pd.read_csv(shared_data / file, sep=separator)
-    numbers = table.select_dtypes("number").filter(regex="^(?!Unnamed)")
+    table = pd.read_csv(
+        shared_data / file, sep=separator, skiprows=int("GLB" in file), na_values="***"
+    )
+    numbers = table.select_dtypes("number").dropna(axis=1, how="all")
     data = du.read(shared_data / file)
     assert data.feature_names == list(numbers.columns)
     np.testing.assert_allclose(data, numbers, rtol=1e-15)

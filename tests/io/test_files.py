@@ -103,7 +103,7 @@ def test_urls_are_read_through_fsspec(suffix, tmp_path, small_blocks):
         ("none.csv", FileNotFoundError, "none.csv does not exist"),
         ("*.parquet", FileNotFoundError, r"No file matches \*.parquet"),
         ("empty", FileNotFoundError, "empty holds no data files"),
-        ("a.xlsx", ValueError, "a.xlsx is not of a format"),
+        ("a.xlsx", ValueError, "a.xlsx is a spreadsheet.*as CSV"),
         (["a.npy", "b.zarr"], ValueError, "a.npy is npy and b.zarr is Zarr"),
         (["a.npy", "wide.npy"], ValueError, "a.npy has 2 columns and wide.npy has 3"),
         ("delta", ValueError, "Delta Lake"),

@@ -72,8 +72,8 @@ def test_a_gap_is_reported_with_file_row_and_column(small_blocks):
 def test_a_huge_row_group_is_decoded_once_in_any_order(small_blocks, monkeypatch):
     values = np.random.default_rng(0).normal(size=(10_000, 2))
     pq.write_table(table_of(values), "a.parquet")
-    starts, batches = [], parquet._batches
-    monkeypatch.setattr(parquet, "_batches", lambda *a: starts.append(1) or batches(*a))
+    starts, batches = [], parquet.decoding._batches
+    monkeypatch.setattr(parquet.decoding, "_batches", lambda *a: starts.append(1) or batches(*a))
     loaders = du.read("a.parquet").layout.loaders()
     order = random.Random(0).sample(range(len(loaders)), len(loaders))
     blocks = {index: loaders[index]().values for index in order}

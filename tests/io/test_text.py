@@ -161,7 +161,7 @@ def test_options_that_do_not_suit_the_input_are_refused():
     for options, message in [
         ({"text": "n"}, "holds numbers, not text"),
         ({"text": "body", "columns": "n"}, "do not apply"),
-        ({"text": "body", "encoding": "latin-1"}, "for plain text"),
+        ({"text": "body", "encoding": "latin-1"}, "for CSV and plain text"),
         ({"vocabulary": ["a"]}, "sparse matrix"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -48,7 +48,7 @@ def test_the_model_does_not_appear_if_the_results_fail(monkeypatch):
     def full_disk(*_):
         raise OSError(28, "")
 
-    monkeypatch.setattr(parquet, "_write_tables", full_disk)
+    monkeypatch.setattr(parquet.writing, "_write_tables", full_disk)
     with pytest.raises(OSError, match=r"Cannot write out\.parquet: No space left"):
         outputs = Outputs(model="m.zarr", write="out.parquet")
         fit_files(Recipe.of("pca", {}, ["a.csv"]), outputs, Run())

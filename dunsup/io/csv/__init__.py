@@ -1,7 +1,8 @@
 """Delimited text, plain or gzipped.
 
-`records` finds where records end, `ranges` cuts a file there, `head` works out what the columns
-are, and `parsing` turns a range into a block.
+`head` decodes a file's start, `header` finds the table in it, and `outline` puts together how the
+file is written. `records` finds where records end, `ranges` cuts a file there, and `parsing` turns
+a range into a block. `cells` and `notation` say what the text of a cell means.
 """
 
 from dunsup.io.csv.reading import open_files

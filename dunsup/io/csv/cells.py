@@ -7,18 +7,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-GAPS = (*pyarrow.csv.ConvertOptions().null_values, "<NA>", "None")
+_GAP_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "missing")
+_GAP_MARKS = ("?", ".", "..", "...", "--", "---", "\\N", *("*" * count for count in range(1, 8)))
+GAPS = tuple(
+    dict.fromkeys(
+        [
+            *pyarrow.csv.ConvertOptions().null_values,
+            *(case(word) for word in _GAP_WORDS for case in (str.lower, str.upper, str.title)),
+            *_GAP_MARKS,
+        ]
+    )
+)
 TRUTH = {"true": 1.0, "false": 0.0}
 
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # A number as it is shown to people: 1,5 or 1.234,50 or $12 or (7) or 15% or 1.0D+03.
 DRESSED_NUMBER = re.compile(
     r"[-+(\u2212\u2013<>~']?\s?[$€£¥]?\s?-?(\d{1,3}([,.'\u2019\s_]\d{2,3})*[,.'\u2019\s_]\d{3}|\d*)"
-    r"([.,]\d*)?([eEdD][-+]\d+)?(?<=\d)\s?[%$€£¥]?[-)]?"
+    r"([.,]\d*)?([eE]\d+|[eEdD][-+]\d+)?(?<=\d)\s?[%$€£¥]?[-)]?"
 )
 _LONGEST_DRESSED = 40
 # Digits with a leading zero, or more of them than a float holds.
 _CODE = re.compile(r"0[0-9]+|[0-9]{17,}|9[0-9]{15}")
+_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?(?P<unit>[^\d\s]{1,8})")
 # Among numbers, this many different words can be spellings of a gap. More of them make it text.
 _FEW_WORDS = 3
 
@@ -40,14 +52,15 @@ def is_word(cell: str, gaps: Collection[str]) -> bool:
 
 
 def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
-    """What a column holds, judged by some of its cells: numbers, truth values, codes or text.
+    """What a column holds, judged by some of its cells: numbers, truth values, text and so on.
 
     In doubt it is numbers, since a word among them is then reported, and not dropped with them.
     """
     filled = [cell for cell in map(str.strip, cells) if cell not in gaps]
     if all(map(NUMBER.fullmatch, filled)):
         are_codes = any(map(_CODE.fullmatch, filled)) and all(map(str.isdigit, filled))
-        return "codes" if are_codes else "numbers"
+        are_dates = bool(filled) and all(map(_DATE.fullmatch, filled))
+        return "codes" if are_codes else "dates" if are_dates else "numbers"
     if all(cell.lower() in TRUTH for cell in filled):
         return "truth values"
     words = [cell for cell in filled if is_word(cell, gaps)]
@@ -56,7 +69,8 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
     )
     if n_numbers >= len(words) or (n_numbers and len(set(words)) <= _FEW_WORDS):
         return "numbers"
-    return "text"
+    units = {found and found["unit"] for found in map(_WITH_UNIT.fullmatch, words)}
+    return "text" if len(units) > 1 or None in units else "numbers with a unit"
 
 
 def escaped(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,44 +1,37 @@
-"""The first lines of a CSV, and what they tell: its dialect, and whether it has a header."""
+"""The first lines of a text file, and what libraries tell of them: encoding and separator."""
 
 from __future__ import annotations
 
 import codecs
-import csv
 import re
-from collections.abc import Collection, Sequence
-from itertools import islice, pairwise
 from typing import NamedTuple
 
-from dunsup.io.csv.cells import NUMBER, is_dressed_number, is_word, kind_of
-from dunsup.io.csv.ranges import LONGEST_RECORD, Inflater, too_long
+import chardet
+import clevercsv
+
+from dunsup.io import foreign
+from dunsup.io.csv.ranges import LONGEST_RECORD, UTF8, Inflater, Storage, too_long
 from dunsup.io.csv.records import Dialect
 from dunsup.io.files import File
 
-# Where several fit, the first wins: commas may be decimal ones, and spaces may follow any other.
-_SEPARATORS = "\t;|, "
-_SNIFFED_LINES = 20
-_YEARS = range(1800, 2201)
-# Fewer rising numbers than this happen by chance.
-_LONG_AXIS = 8
 GZIP_START = b"\x1f\x8b"
+SEPARATORS = ",\t;|"
+
+# A table has too few letters to tell one code page from another, so Windows' Western one stands
+# for all of them, and a note says so.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_UTF16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SNIFFED_LINES, _SNIFFED_BYTES = 200, 2**15
 _INFLATE_STEP = 2**12
-_OTHER_STARTS = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1": "Parquet",
-    b"\x93NUMPY": "npy",
-    codecs.BOM_UTF16_LE: "UTF-16 text",
-    codecs.BOM_UTF16_BE: "UTF-16 text",
-}
 
 
 class Head(NamedTuple):
-    """The start of a file's text, with no byte-order mark."""
+    """The start of a file's text, as UTF-8 with no byte-order mark."""
 
     text: bytes
     mark_bytes: int
     is_whole: bool
-    is_gzip: bool
+    storage: Storage
     packing: float
     """The bytes of text for each byte of the file."""
 
@@ -58,91 +51,54 @@ class Head(NamedTuple):
         return b"\n" not in re.sub(rb'"[^"]*("|$)', b"", self.text).rstrip(b"\n")
 
 
-def read_head(file: File, nbytes: int, wanted: str = "CSV") -> Head:
-    """At least this much of a file's text, if it has that much. Errors name the wanted format."""
+def read_head(file: File, nbytes: int, encoding: str | None = None, wanted: str = "CSV") -> Head:
+    """The text of this many bytes of a file, or more. Errors name the wanted format."""
     if nbytes > 2 * LONGEST_RECORD:
         raise too_long(file)
-    text = file.read(0, nbytes)
-    used, is_gzip = len(text), text.startswith(GZIP_START)
+    stored = file.read(0, nbytes)
+    used, is_gzip = len(stored), stored.startswith(GZIP_START)
     if is_gzip:
         inflater, texts, used, length = Inflater(file), [], 0, 0
         while length < nbytes and used < file.size:
             texts.append(b"".join(inflater.inflate(used, used + _INFLATE_STEP, LONGEST_RECORD)))
             used, length = min(used + _INFLATE_STEP, file.size), length + len(texts[-1])
-        text = b"".join(texts)
-    for start, what in _OTHER_STARTS.items():
-        if text.startswith(start):
-            raise ValueError(f"{file.name} is {what}. Save it as {wanted} in UTF-8.")
+        stored = b"".join(texts)
+    foreign.require_text(file, stored)
+    encoding = encoding or chardet.detect(stored, include_encodings=_ENCODINGS)["encoding"]
+    storage = Storage(is_gzip, codec_name(encoding or UTF8))
+    text, _ = storage.as_utf8(file, stored, None, is_last=used >= file.size)
     if b"\0" in text:
-        raise ValueError(f"{file.name} is damaged, or is not UTF-8 text: it has zero bytes.")
+        cause = "is UTF-16 text" if text.startswith(_UTF16_STARTS) else "has zero bytes in its text"
+        raise ValueError(f"{file.name} {cause}. Save it as {wanted} in UTF-8.")
     bare = text.removeprefix(codecs.BOM_UTF8)
-    return Head(bare, len(text) - len(bare), used >= file.size, is_gzip, len(text) / max(1, used))
+    return Head(bare, len(text) - len(bare), used >= file.size, storage, len(text) / max(1, used))
 
 
-def sniff(head: Head) -> Dialect:
-    """The file's dialect. With one column there is no separator to find, and a comma serves."""
-    # The sniffer is shown the separators alone, since quotes and apostrophes mislead it.
-    lines = re.sub(rb'"[^"]*"', b"", head.text).splitlines()
-    lines = lines if head.is_whole else lines[:-1]
-    outline = [
-        re.sub(rb"[^\t;|, ]+", b"x", line) for line in islice(filter(None, lines), _SNIFFED_LINES)
-    ]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    for sample in (outline, outline[:1]):  # If the rows disagree, the error should be about them.
-        try:
-            separator = sniffer.sniff(b"\n".join(sample).decode(), _SEPARATORS).delimiter
-        except csv.Error:
-            continue
-        if separator != " " or not re.search(rb"[\t;|,]", b"".join(outline)):
-            return Dialect(separator, head.newline)
-    return Dialect(",", head.newline)
+def codec_name(encoding: str) -> str:
+    """An encoding's name in Python. Whatever is read as it stands goes by UTF-8."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f'"{encoding}" is not the name of an encoding.') from None
+    name = codecs.lookup(encoding).name
+    return UTF8 if name in ("ascii", "utf-8-sig") else name
+
+
+def sniff(text: bytes, candidates: str) -> str:
+    """The separator of some lines. With one column there is none to find, and a comma serves."""
+    lines = text[:_SNIFFED_BYTES].decode(errors="replace").splitlines()[:_SNIFFED_LINES]
+    found = clevercsv.Detector().detect("\n".join(lines), list(candidates), method="consistency")
+    return (found and found.delimiter) or ","
 
 
 def separator_around(name: str, head: Head) -> str | None:
     """The separator with which the first line has a cell of this name, if there is one.
 
-    The rows cannot tell it, since prose holds separators of every kind.
+    The rows of documents cannot tell it, since prose holds separators of every kind.
     """
-    line = next(iter(head.text.lstrip(b"\r\n").splitlines()), b"")
-    for separator in ",\t;|":
-        for _, cells in Dialect(separator, head.newline).cells(line):
-            if name in map(str.strip, cells):
+    header = next(filter(None, head.text.splitlines()), b"")
+    for separator in SEPARATORS:
+        for _, cells in Dialect(separator, head.newline).cells(header):
+            if name.casefold() in (cell.strip().casefold() for cell in cells):
                 return separator
     return None
-
-
-def has_header(file: File, rows: Sequence[Sequence[str]], gaps: Collection[str]) -> bool:
-    """Whether the first of some rows names the columns. It raises if that is ambiguous."""
-    first, below = [cell.strip() for cell in rows[0]], list(zip(*rows[1:], strict=False))
-    numeric = [i for i, cells in enumerate(below) if kind_of(cells, gaps) != "text" and any(cells)]
-    tops = [first[i] for i in numeric if i < len(first)] if below else first
-    n_words = sum(is_word(top, gaps) and top.lower() not in ("true", "false") for top in tops)
-    numbers = [top for top in tops if NUMBER.fullmatch(top) or is_dressed_number(top)]
-    if n_words >= len(numbers) and (n_words or not tops):
-        return True
-    if not _could_be_labels(numbers):
-        if not n_words:
-            return False
-    elif len(numbers) >= 3 and below:
-        has_index = first[0] == "" and all(below[0])
-        has_fractions = any("." in cell for i in numeric for cell in below[i])
-        if n_words or has_index or (has_fractions and all(map(str.isdigit, numbers))):
-            return True
-    raise ValueError(
-        f"{file.name}: cannot tell whether its first line ({', '.join(first[:4])}"
-        f"{', ...' * (len(first) > 4)}) names the columns or is a row. Pass --header or "
-        "--no-header (header=True or False in Python)."
-    )
-
-
-def _could_be_labels(cells: Sequence[str]) -> bool:
-    """Whether numbers count from 0 as pandas' default names do, are years, or are a long axis."""
-    if not cells or not all(map(NUMBER.fullmatch, cells)):
-        return False
-    if list(cells) == [str(number) for number in range(len(cells))]:
-        return True
-    steps = [after - before for before, after in pairwise(map(float, cells))]
-    is_ordered = all(step > 0 for step in steps) or all(step < 0 for step in steps)
-    are_years = all(cell.isdigit() and int(cell) in _YEARS for cell in cells)
-    return is_ordered and len(cells) >= (2 if are_years else _LONG_AXIS)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -14,9 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dunsup.engine import Block
-from dunsup.io.columns import Selection
-from dunsup.io.csv import cells
+from dunsup.io.columns import Selection, is_id
+from dunsup.io.csv import cells, notation
 from dunsup.io.csv.ranges import Ranges
+from dunsup.io.csv.records import Dialect
 from dunsup.io.tables import block_of_table, first_failure
 
 # Arrow parses this much at a time, which stays in the processor's cache if rows are short.
@@ -30,10 +32,18 @@ class Layout(NamedTuple):
     """What the cells of a file's rows are."""
 
     names: tuple[str, ...]
-    truths: frozenset[str]
-    """The columns of true and false."""
-    gaps: tuple[str, ...]
+    na_values: tuple[str, ...]
+    decimal: str | None
     line_bytes: float
+    kinds: Mapping[str, str] = {}
+    """What those columns hold that do not hold numbers."""
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        return (*cells.GAPS, *self.na_values)
+
+    def number_type(self, name: str) -> pa.DataType:
+        return pa.bool_() if self.kinds.get(name) == "truth values" else pa.float64()
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Lines:
 def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Block:
     """The rows of one range."""
     lines = Lines(ranges, index)
-    text = ranges.text(index)
+    text = _whole_records(lines)
     if index + 1 == len(ranges) and selection.text is None:
         _refuse_totals(text, lines)
     numbers, ids = _columns(text, lines, layout, selection)
@@ -62,34 +72,57 @@ def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Bl
     return block_of_table(numbers, selection, lines, ids)
 
 
-def ragged(place: str, row: list[str], expected: int) -> ValueError:
+def first_values(
+    ranges: Ranges, layout: Layout, names: Collection[str], index: int, count: int
+) -> dict[str, list[str]]:
+    """The first cells that are not gaps, of each of these columns that has any in a range."""
+    if not names:
+        return {}
+    lines = Lines(ranges, index)
+    table = _parse_as_text(_whole_records(lines), lines, layout, names)
+    found = {name: _without_gaps(table[name], layout.gaps).drop_null()[:count] for name in names}
+    return {name: values.to_pylist() for name, values in found.items() if len(values)}
+
+
+def ragged(place: str, found: int, expected: int) -> ValueError:
     """The error for a row with too many or too few cells."""
-    found = len(row)
-    if not "".join(row).strip():
-        return ValueError(f"{place} holds only spaces or separators. Remove it.")
     return ValueError(
         f"{place}: the row has {found:,} cell{'s' * (found != 1)}, and the first has {expected:,}. "
-        "Remove any titles and notes, and quote the cells that hold the separator."
+        "Remove any notes, and quote the cells that hold the separator. --skip-rows and "
+        "--separator say where the table starts and what parts its cells."
     )
+
+
+def not_utf8(place: str) -> ValueError:
+    """The error for text in another encoding."""
+    return ValueError(
+        f"{place}: the text is not UTF-8. Name its encoding, as in --encoding cp1252."
+    )
+
+
+def _whole_records(lines: Lines) -> bytes:
+    dialect = lines.ranges.dialect
+    text = dialect.unpadded(lines.ranges.text(lines.range))
+    if (start := dialect.open_record(text)) is not None:
+        raise ValueError(
+            f"{lines.place(text.count(dialect.newline, 0, start))}: a quote opens in this row and "
+            f"is not closed within {dialect.longest_cell // 2**20} MiB."
+        )
+    return text
 
 
 def _columns(
     text: bytes, lines: Lines, layout: Layout, selection: Selection
 ) -> tuple[pa.Table, list[pa.ChunkedArray]]:
     """The numbers with any text, and the ids."""
-    dialect, ids = lines.ranges.dialect, selection.ids.names
-    if (start := dialect.open_record(text)) is not None:
-        raise ValueError(
-            f"{lines.place(text.count(dialect.newline, 0, start))}: a quote opens in this row and "
-            f"is not closed within {dialect.longest_cell // 2**20} MiB."
-        )
-    types = {
-        name: pa.bool_() if name in layout.truths else pa.float64() for name in selection.numbers
-    }
-    types |= dict.fromkeys([*ids, *filter(None, [selection.text])], pa.string())
+    dialect = lines.ranges.dialect
+    types = {name: layout.number_type(name) for name in selection.numbers}
+    types |= dict.fromkeys([*selection.ids.names, *filter(None, [selection.text])], pa.string())
     batch_bytes = max(_BATCH_BYTES, int(_LEAST_BATCH_ROWS * layout.line_bytes))
     try:
         table = _parse(text, lines, layout, types, batch_bytes)
+        if _has_empty_rows(table) and len(kept := dialect.without_blanks(text)) < len(text):
+            table = _parse(kept, lines, layout, types, batch_bytes)
     except pa.ArrowInvalid:
         table = _parse_as_text(text, lines, layout, selection.needed)
     # What is an id and a number too, or has failed above, is still text.
@@ -100,14 +133,39 @@ def _columns(
             numbers[name] = _numbers(column, name, lines, layout)
     if selection.text is not None:
         numbers[selection.text] = columns[selection.text]
-    return pa.table(numbers), [cells.unescaped(columns[name]) for name in ids]
+    return pa.table(numbers), [_id(columns[f.name], f, dialect, layout) for f in selection.ids]
+
+
+def _has_empty_rows(table: pa.Table) -> bool:
+    """Whether any row has nothing in the columns that were read. Mostly one column tells."""
+    are_empty = None
+    for column in table.columns:
+        if column.type == pa.string():
+            is_empty = pc.equal(pc.ascii_ltrim_whitespace(column), "")
+        elif column.null_count:
+            is_empty = column.is_null()
+        else:
+            return False
+        are_empty = is_empty if are_empty is None else pc.and_(are_empty, is_empty)
+        if not pc.any(are_empty).as_py():
+            return False
+    return True
+
+
+def _id(
+    text: pa.ChunkedArray, field: pa.Field, dialect: Dialect, layout: Layout
+) -> pa.ChunkedArray:
+    text = cells.unescaped(pc.ascii_ltrim(text, " ") if dialect.is_padded else text)
+    if is_id(field):
+        return text
+    return _without_gaps(text, layout.na_values if field.name in layout.kinds else layout.gaps)
 
 
 def _refuse_totals(text: bytes, lines: Lines) -> None:
     dialect = lines.ranges.dialect
-    start = dialect.last_end(text.rstrip())
-    for _, (first, *_) in dialect.cells(text[start:]):
-        if _TOTALS.fullmatch(first.strip()):
+    start = dialect.last_end(text.rstrip(b" \t\r\n" + dialect.separator.encode()))
+    for _, row in dialect.cells(text[start:]):
+        if _TOTALS.fullmatch(first := next(filter(None, map(str.strip, row)), "")):
             raise ValueError(
                 f'{lines.place(text.count(dialect.newline, 0, start))}: the last row, "{first}", '
                 "seems to hold totals. Remove it or, if it is a row like the others, move it up."
@@ -117,7 +175,7 @@ def _refuse_totals(text: bytes, lines: Lines) -> None:
 def _parse(
     text: bytes, lines: Lines, layout: Layout, types: dict[str, pa.DataType], batch_bytes: int
 ) -> pa.Table:
-    if not text:
+    if not text or text.isspace():
         return pa.schema(types).empty_table()
     return pyarrow.csv.read_csv(
         pa.BufferReader(text),
@@ -132,18 +190,20 @@ def _parse(
             include_columns=list(types),
             null_values=layout.gaps,
             strings_can_be_null=False,
+            decimal_point=layout.decimal or ".",
         ),
     )
 
 
 def _parse_as_text(text: bytes, lines: Lines, layout: Layout, names: Collection[str]) -> pa.Table:
+    dialect = lines.ranges.dialect
+    text = dialect.without_blanks(text)
     try:
         return _parse(text, lines, layout, dict.fromkeys(names, pa.string()), len(text) + 1)
     except pa.ArrowInvalid as error:
-        dialect = lines.ranges.dialect
         for line, row in dialect.cells(text):
             if len(row) != len(layout.names):
-                raise ragged(lines.place(line), row, len(layout.names)) from None
+                raise ragged(lines.place(line), len(row), len(layout.names)) from None
         try:
             text.decode()
         except UnicodeDecodeError as fault:
@@ -151,26 +211,39 @@ def _parse_as_text(text: bytes, lines: Lines, layout: Layout, names: Collection[
         raise lines.ranges.file.damaged(error) from None
 
 
-def not_utf8(place: str) -> ValueError:
-    """The error for text in another encoding."""
-    return ValueError(f'{place}: the text is not UTF-8. Save the file as "CSV UTF-8".')
+def _without_gaps(text: pa.ChunkedArray, gaps: Collection[str]) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, pa.array(["", *gaps])), None, text)
 
 
 def _numbers(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> pa.ChunkedArray:
-    text = pc.utf8_trim_whitespace(text)
-    text = pc.if_else(pc.is_in(text, pa.array(layout.gaps)), None, text)
-    kind = pa.bool_() if name in layout.truths else pa.float64()
+    text, kind = _without_gaps(text, layout.gaps), layout.number_type(name)
+    if layout.decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            return text.cast(kind)
+    plain = notation.plain(text, layout.decimal)
     try:
-        return text.cast(kind)
+        return plain.cast(kind)
     except pa.ArrowInvalid:
-        row = first_failure(text, kind)
-    cell = text[row].as_py()
-    if cells.is_dressed_number(cell):
-        advice = "Write numbers like -1234.5: a decimal point, and no other marks or units."
+        row = first_failure(plain, kind)
+    raise ValueError(f'{lines(row)}, column "{name}": {_fault(text[row].as_py(), name, layout)}')
+
+
+def _fault(cell: str, name: str, layout: Layout) -> str:
+    """What is wrong with a cell among numbers, and what to do."""
+    shown = cell if len(cell) <= _SHOWN_CHARACTERS else f"{cell[:_SHOWN_CHARACTERS]}..."
+    if layout.decimal is None and notation.is_ambiguous(cell):
+        return notation.doubt(shown)
+    if marks := [mark for mark in ".," if notation.is_number(cell, mark)]:
+        advice = f"If the file's decimal mark is '{marks[0]}', pass --decimal '{marks[0]}'."
+        advice += " It cannot have both." * (layout.decimal is not None)
+    elif cells.is_dressed_number(cell):
+        advice = "Write numbers like -1234.5, with no units or other marks."
     elif cell == name:
         advice = "The header seems to be repeated here. Remove the line."
     else:
         advice = f"If it marks a gap, pass --na-values{'=' if cell[0] == '-' else ' '}"
         advice += f"{shlex.quote(cell[:_SHOWN_CHARACTERS])}."
-    shown = cell if len(cell) <= _SHOWN_CHARACTERS else f"{cell[:_SHOWN_CHARACTERS]}..."
-    raise ValueError(f'{lines(row)}, column "{name}": "{shown}" is not a number. {advice}')
+        if any(map(str.isdigit, cell)) or name in layout.kinds:
+            advice += f" If the column is no feature, pass --exclude {shlex.quote(name)}."
+    return f'"{shown}" is not a number. {advice}'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import threading
 import uuid
 import zlib
@@ -14,12 +15,34 @@ from dunsup.io.csv.records import LONGEST_CELL, Dialect
 from dunsup.io.files import File
 
 LONGEST_RECORD = 2**26
+UTF8 = "utf-8"
 
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 # zlib copies what it has not yet used of its input at the end of each gzip member.
 _FEED_BYTES = 2**16
 # A range of a gzip file may turn out this many times larger than a block.
 _GZIP_LEEWAY = 8
+
+
+class Storage(NamedTuple):
+    """How a file's bytes hold its text."""
+
+    is_gzip: bool
+    encoding: str = UTF8
+
+    def as_utf8(self, file: File, stored: bytes, state: Any, *, is_last: bool) -> tuple[bytes, Any]:
+        """Some unpacked bytes as UTF-8, and the decoder's state after them, given that before."""
+        if self.encoding == UTF8:
+            return stored, None
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        if state is not None:
+            decoder.setstate(state)
+        try:
+            return decoder.decode(stored, is_last).encode(), decoder.getstate()
+        except UnicodeError:
+            raise ValueError(
+                f"{file.name} is not text in {self.encoding}. Name its encoding in --encoding."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -91,20 +114,22 @@ class _Snapshot(NamedTuple):
     """All that is needed to go on from the start of a range."""
 
     inflater: Inflater
+    decoder_state: Any
     unfinished: bytes
     """The start of a record whose end is still to come."""
     skip: int
 
 
 @dataclass(frozen=True)
-class GzipRanges(Ranges):
-    """The steps are through the compressed bytes, so that opening need not decompress them.
+class ForwardRanges(Ranges):
+    """Ranges of a file that is gzipped or is not UTF-8. The steps are through its stored bytes.
 
-    gzip can only be read forwards. Each process keeps a snapshot of the decompressor, about 40 kB,
-    at the start of every range that it has come to, so no range is decompressed more than twice in
-    the first pass and once in later ones, in whatever order the tasks run.
+    Such a file can only be read forwards. Each process keeps a snapshot of the decoders, about
+    40 kB, at the start of every range that it has come to, so no range is decoded more than twice
+    in the first pass and once in later ones, in whatever order the tasks run.
     """
 
+    storage: Storage
     most_text: int
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -124,29 +149,33 @@ class GzipRanges(Ranges):
         return self._advance(snapshots[index], index)[0]
 
     def _start(self) -> _Snapshot:
-        return _Snapshot(Inflater(self.file), b"", self.skip)
+        return _Snapshot(Inflater(self.file), None, b"", self.skip)
 
     def _advance(self, snapshot: _Snapshot, index: int) -> tuple[bytes, _Snapshot]:
         inflater, start = snapshot.inflater.copy(), index * self.step
-        text = b"".join(
-            [snapshot.unfinished, *inflater.inflate(start, start + self.step, self.most_text)]
-        )
+        is_last, stop = index + 1 == len(self), start + self.step
+        if self.storage.is_gzip:
+            text = b"".join(inflater.inflate(start, stop, self.most_text))
+        else:
+            text = self.file.read(start, stop)
+        text, state = self.storage.as_utf8(self.file, text, snapshot.decoder_state, is_last=is_last)
+        text = snapshot.unfinished + text
         text, skip = text[snapshot.skip :], max(0, snapshot.skip - len(text))
-        end = len(text) if index + 1 == len(self) else self.dialect.last_end(text)
+        end = len(text) if is_last else self.dialect.last_end(text)
         if len(text) - end > LONGEST_RECORD:
             raise too_long(self.file)
-        return text[:end], _Snapshot(inflater, text[end:], skip)
+        return text[:end], _Snapshot(inflater, state, text[end:], skip)
 
 
 def ranges_of(
-    file: File, dialect: Dialect, skip: int, skipped_lines: int, count: int, is_gzip: bool
+    file: File, dialect: Dialect, skip: int, skipped_lines: int, count: int, storage: Storage
 ) -> Ranges:
     """A file in about this many ranges."""
     step = max(1, -(-file.size // max(1, count)))
-    if not is_gzip:
+    if storage == Storage(is_gzip=False):
         return Ranges(file, dialect, skip, skipped_lines, step)
     most = _GZIP_LEEWAY * max(settings.block_size(), 2**25)
-    return GzipRanges(file, dialect, skip, skipped_lines, step, most)
+    return ForwardRanges(file, dialect, skip, skipped_lines, step, storage, most)
 
 
 @lru_cache(maxsize=64)

@@ -26,6 +26,8 @@ class Dialect(NamedTuple):
     newline: bytes
     """LF, which also ends CRLF, or a lone CR."""
     longest_cell: int = LONGEST_CELL
+    is_padded: bool = False
+    """Whether a space follows each separator."""
 
     def last_end(self, text: bytes) -> int:
         """The end of the last whole record in a text that starts with a record, or 0."""
@@ -87,8 +89,19 @@ class Dialect(NamedTuple):
         record = _patterns(self).record.match(text, start)
         return record.end() if record else len(text)
 
+    def unpadded(self, text: bytes) -> bytes:
+        """Records with no padding before their quoted cells, where Arrow would not see those."""
+        return (
+            _patterns(self).padding.sub(rb"\1", text) if self.is_padded and b' "' in text else text
+        )
+
+    def without_blanks(self, text: bytes) -> bytes:
+        """Records with an empty line in the place of each that has only spaces and separators."""
+        return _patterns(self).blank.sub(rb"\1\2", self.newline + text)[1:]
+
     def cells(self, text: bytes) -> Iterator[tuple[int, list[str]]]:
-        """Each record's first line, counted from 0, and its cells. This is slow."""
+        """The first line, from 0, and the cells of each record that is not blank. This is slow."""
+        text = self.without_blanks(self.unpadded(text))
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))
         lines = io.StringIO(text.decode(errors="replace"), newline="")
         reader, line = csv.reader(lines, delimiter=self.separator), 0
@@ -109,14 +122,21 @@ class _Patterns(NamedTuple):
     rest_of_record: re.Pattern[bytes]
     tidy: re.Pattern[bytes]
     """Text in which quotes stand only around whole cells, as RFC 4180 has it."""
+    padding: re.Pattern[bytes]
+    blank: re.Pattern[bytes]
+    """A quoted cell, which is to be stepped over, or a line end and the blank line after it."""
 
 
 @cache
 def _patterns(dialect: Dialect) -> _Patterns:
-    within_cell = rb"[^%s\r\n]" % re.escape(dialect.separator.encode())
+    separator = re.escape(dialect.separator.encode())
+    within_cell = rb"[^%s\r\n]" % separator
     quoted = rb'(?<!%s)"%s' % (within_cell, _REST_OF_QUOTED)
     stray_quote = rb'(?<=%s)"' % within_cell
     record = rb'(?:[^"%s]++|%s|%s)*+%s' % (dialect.newline, quoted, stray_quote, dialect.newline)
     sources = [record, rb"(?>%s)*+" % record, _REST_OF_QUOTED, _REST_OF_QUOTED + record]
     tidy = rb'(?:[^"]++|%s(?!%s))*+' % (quoted, within_cell)
-    return _Patterns(*map(re.compile, [*sources, tidy]))
+    padding = rb'(?<!%s) *+("%s)' % (within_cell, _REST_OF_QUOTED)
+    blank = rb'("(?<!%s")%s)' % (within_cell, _REST_OF_QUOTED)
+    blank += rb"|(%s)[ \t%s]++(?![^\r\n])" % (dialect.newline, separator)
+    return _Patterns(*map(re.compile, [*sources, tidy, padding, blank]))

@@ -1,0 +1,109 @@
+"""Where the table starts below any titles, and whether its first row names the columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from dunsup.io.csv.cells import NUMBER, is_dressed_number, is_word, kind_of
+
+_YEARS = range(1800, 2201)
+# Fewer rising numbers than this happen by chance.
+_LONG_AXIS = 8
+
+
+class Row(NamedTuple):
+    """A record that is not blank."""
+
+    line: int
+    """Counted from 1."""
+    cells: list[str]
+    """With no spaces around them."""
+
+
+def table_width(rows: Sequence[Row]) -> int:
+    """The length of the rows that hold most of the data. Titles and notes have others."""
+    with_digits = [row for row in rows if any(map(str.isdigit, "".join(row.cells)))]
+    counts = Counter(len(row.cells) for row in with_digits or rows)
+    return max(counts, key=lambda width: width * counts[width])
+
+
+def count_titles(rows: Sequence[Row], width: int, gaps: Collection[str]) -> int:
+    """The rows above the first that spans the table, and above a fuller row of names."""
+    fullest = max(_filled(row) for row in rows if len(row.cells) == width)
+    start = next(
+        index
+        for index, row in enumerate(rows)
+        if 2 * _filled(row) > fullest and len(fitted(row, rows, width).cells) == width
+    )
+    for above, row, below in zip(rows[start:], rows[start + 1 :], rows[start + 2 :], strict=False):
+        are_names = all(is_word(cell, gaps) for cell in filter(None, row.cells))
+        if not (are_names and _filled(row) > _filled(above)):
+            break
+        start += any(map(_is_number, below.cells))
+    return start
+
+
+def fitted(row: Row, rows: Sequence[Row], width: int) -> Row:
+    """A header at the table's width, if the two differ only by empty cells at the end."""
+    length = len(row.cells)
+    full = (other.cells for other in rows if len(other.cells) == width)
+    if length == width or any(row.cells[width:]) or any(any(cells[length:]) for cells in full):
+        return row
+    return row._replace(cells=(row.cells + [""] * width)[:width])
+
+
+def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
+    """Whether the first of some rows names the columns. It raises if that is ambiguous."""
+    first, below = rows[0].cells, list(zip(*(row.cells for row in rows[1:]), strict=False))
+    kinds = [kind_of(cells, gaps) if any(cells) else "text" for cells in below]
+    numeric = [i for i, kind in enumerate(kinds) if kind not in ("text", "numbers with a unit")]
+    tops = [first[i] for i in numeric] if below else first
+    n_words = sum(is_word(top, gaps) and top.lower() not in ("true", "false") for top in tops)
+    numbers = list(filter(_is_number, tops))
+    if n_words >= len(numbers) and (n_words or not tops):
+        return True
+    if not _could_be_labels(numbers):
+        if not n_words:
+            return False
+    elif below:
+        values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
+        has_index = first[0] == "" and all(below[0])
+        has_fractions = any("." in cell or "," in cell for cell in values)
+        stands_out = n_words or has_index or (has_fractions and all(map(str.isdigit, numbers)))
+        if len(numbers) >= 3 and stands_out:
+            return True
+        if all(map(_is_year, numbers)) and 4 * sum(map(_is_year, values)) < len(values):
+            return True
+    raise ValueError(
+        f"{file}: cannot tell whether line {rows[0].line:,} ({', '.join(first[:4])}"
+        f"{', ...' * (len(first) > 4)}) names the columns or is a row. Pass --header or "
+        "--no-header (header=True or False in Python)."
+    )
+
+
+def _filled(row: Row) -> int:
+    """The cells that hold anything. The first counts in any case, as an index has no name."""
+    return 1 + sum(map(bool, row.cells[1:]))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or is_dressed_number(cell)
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+
+def _could_be_labels(cells: Sequence[str]) -> bool:
+    """Whether numbers count from 0 as pandas' default names do, are years, or are a long axis."""
+    cells = [cell.replace(",", ".") for cell in cells]
+    if not cells or not all(map(NUMBER.fullmatch, cells)):
+        return False
+    if cells == [str(number) for number in range(len(cells))]:
+        return True
+    steps = [after - before for before, after in pairwise(map(float, cells))]
+    is_ordered = all(step > 0 for step in steps) or all(step < 0 for step in steps)
+    return is_ordered and len(cells) >= (2 if all(map(_is_year, cells)) else _LONG_AXIS)

@@ -1,0 +1,54 @@
+"""Numbers as people write them: with a decimal point or comma, and their thousands set apart."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MINUS = "\N{MINUS SIGN}"
+_SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+# What may set thousands apart beside each decimal mark. None stands for a mark that is not known.
+_GROUPERS = {".": "," + _SPACERS, ",": "." + _SPACERS, None: _SPACERS}
+
+
+def decimal_mark(cells: Collection[str]) -> str | None:
+    """The mark that most cells call for, or None if all are numbers with either, as 1,234 is."""
+    marked = (cell for cell in cells if "." in cell or "," in cell)
+    votes = [is_number(cell, ",") - is_number(cell, ".") for cell in marked]
+    return "," if sum(votes) > 0 else "." if any(votes) else None
+
+
+def is_number(cell: str, mark: str | None) -> bool:
+    """Whether a cell is a number in the notation with this decimal mark."""
+    return bool(_number(mark).fullmatch(cell))
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether a cell is another number with a decimal comma than with a point."""
+    return ("." in cell or "," in cell) and is_number(cell, ".") and is_number(cell, ",")
+
+
+def doubt(cell: str) -> str:
+    """What is said of an ambiguous cell."""
+    mark, other = ".," if "." in cell else ",."
+    return (
+        f"cannot tell whether \"{cell}\" has decimals or thousands. Pass --decimal '{mark}' for "
+        f"decimals, or --decimal '{other}' for thousands."
+    )
+
+
+def plain(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
+    """The numbers among some cells in Arrow's notation. No other cell reads as one afterwards."""
+    fits = pc.match_substring_regex(cells, f"^(?:{_number(mark).pattern})$")
+    bare = pc.replace_substring_regex(cells, f"[{_GROUPERS[mark]}]", "")
+    bare = pc.replace_substring(pc.replace_substring(bare, _MINUS, "-"), ",", ".")
+    return pc.if_else(fits, bare, pc.replace_substring(cells, ".", ","))
+
+
+@cache
+def _number(mark: str | None) -> re.Pattern[str]:
+    point, grouped = f"[{mark or '.'}]", f"[1-9][0-9]{{0,2}}(?:[{_GROUPERS[mark]}][0-9]{{3}})+"
+    digits = f"(?:[0-9]+|{grouped})(?:{point}[0-9]*)?|{point}[0-9]+"
+    return re.compile(f"[-+{_MINUS}]?(?:{digits})(?:[eE][-+]?[0-9]+)?")
