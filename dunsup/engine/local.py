@@ -33,6 +33,7 @@ def local_cluster(
 ) -> Iterator[distributed.LocalCluster]:
     """Worker processes that listen on loopback only."""
     options = dashboard_options(dashboard)
+    preloads = [_LEAVE_SIGNALS_TO_CLIENT] if hasattr(os, "setpgid") else []
     with (
         # Dask would leave these in the environment of this process. Our tasks limit BLAS anyway.
         dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
@@ -45,7 +46,7 @@ def local_cluster(
             scheduler_kwargs=options,
             memory_limit=None,  # The ledger of each worker keeps the limit.
             silence_logs=logging.CRITICAL,
-            preload=[_LEAVE_SIGNALS_TO_CLIENT] if hasattr(os, "setpgid") else [],
+            preload=[*preloads, *dask.config.get("distributed.worker.preload")],
         ) as cluster,
     ):
         yield cluster
