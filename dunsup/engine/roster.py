@@ -77,6 +77,8 @@ class Roster:
             sentences.append(f"The scheduler {self._client.scheduler.address}: {_fault(version)}.")
         if sentences:
             raise UnfitWorkers(f"{' '.join(sentences)} Install dunsup {ours} there, as it is here.")
+        if not self._fit:
+            self._client.register_plugin(_AnyWorkerWillDo())
         self._fit |= answers.keys()
 
     def _version_of_scheduler(self) -> Any:
@@ -102,6 +104,22 @@ class Roster:
         ]  # fmt: skip
         more = f" and {len(addresses) - _MOST_NAMED} more" * (len(addresses) > _MOST_NAMED)
         return f"The worker{'s' * (len(addresses) > 1)} {', '.join(names)}{more}"
+
+
+class _AnyWorkerWillDo(distributed.SchedulerPlugin):
+    """Frees a task from its home once it finds no worker at all.
+
+    Dask hands such a task to a new worker only if that is the one it named, which is dead.
+    """
+
+    name, idempotent = "dunsup-any-worker-will-do", True
+
+    def start(self, scheduler: distributed.Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        if finish == "no-worker" and self._scheduler.tasks[key].loose_restrictions:
+            self._scheduler.set_restrictions({key: None})
 
 
 def _fault(version: Any) -> str:
