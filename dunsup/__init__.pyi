@@ -19,7 +19,10 @@ from .metrics.silhouette import silhouette_score as silhouette_score
 from .mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
 from .mixture.gaussian import GaussianMixture as GaussianMixture
 from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixture
+from .preprocessing import LogScaler as LogScaler
 from .preprocessing import Normalizer as Normalizer
+from .preprocessing import OneHotEncoder as OneHotEncoder
+from .preprocessing import SimpleImputer as SimpleImputer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
 from .text import CountVectorizer as CountVectorizer
@@ -28,6 +31,8 @@ from .topics.coherence import topic_coherence as topic_coherence
 from .topics.lda import LatentDirichletAllocation as LatentDirichletAllocation
 from .topics.lsa import LSA as LSA
 from .topics.plsa import PLSA as PLSA
+from .workflow.reporting.page import report as report
+from .workflow.sweeping.comparing import sweep as sweep
 
 __version__: str
 __all__: list[str]

@@ -13,6 +13,7 @@ import scipy.sparse
 import sklearn.cluster
 import sklearn.decomposition
 import sklearn.feature_extraction.text
+import sklearn.impute
 import sklearn.pipeline
 import sklearn.preprocessing
 import zarr
@@ -96,6 +97,18 @@ def has_unit_rows_weighted_by_idf(rows):
     np.testing.assert_allclose(rows, expected.toarray())
 
 
+def signed_log(rows):
+    return np.sign(rows) * np.log1p(np.abs(rows))
+
+
+def levelled(n_rows=600):
+    return np.c_[blobs(n_rows)[:, :4], np.arange(n_rows) % 3]
+
+
+def has_levels_last(rows):
+    np.testing.assert_array_equal(rows, np.c_[levelled()[:, :4], np.eye(4)[np.arange(600) % 3]])
+
+
 k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
 exact_pca = sklearn.decomposition.PCA(2, svd_solver="full")
 CASES = {
@@ -103,6 +116,9 @@ CASES = {
         du.StandardScaler(), sklearn.preprocessing.StandardScaler(), sparse_as={"with_mean": False}
     ),
     "normalize": Case(du.Normalizer(), sklearn.preprocessing.Normalizer()),
+    "impute": Case(du.SimpleImputer(), sklearn.impute.SimpleImputer()),
+    "log": Case(du.LogScaler(), sklearn.preprocessing.FunctionTransformer(signed_log)),
+    "one-hot": Case(du.OneHotEncoder([4], min_frequency=None), has_levels_last, make_rows=levelled),
     "whiten": Case(du.Whitener(), has_mahalanobis_distances),
     "tfidf": Case(du.TfidfTransformer(), has_unit_rows_weighted_by_idf),
     "pca": Case(du.PCA(2), exact_pca),
@@ -385,6 +401,8 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 @pytest.mark.parametrize("layout", [da.from_array, csr_chunks])
 def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
+    if word == "NaN" and get_tags(case.model).input_tags.allow_nan:
+        pytest.skip("it takes gaps")
     rows = case.rows.copy()
     rows[591, 3] = value
     layout = layout if takes_sparse_rows(case) else da.from_array

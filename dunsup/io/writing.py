@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dunsup.engine import Block, Dataset, require_memory
 from dunsup.engine.sharing import require_shared
-from dunsup.io import places
+from dunsup.io import gaps, places
 from dunsup.io.formats import by_suffix
 from dunsup.io.frames import rows_of
 from dunsup.io.tables import value_names
@@ -76,6 +76,7 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Location], None]:
     def write_to(data: Dataset, draft: Location) -> None:
         if data.schema.text:
             raise ValueError("The rows are text. Count their words with CountVectorizer first.")
+        data = gaps.with_dropped_rows(data)
         write_rows = (data.schema.sparse and format.write_sparse) or write_dense
         if write_rows is None:
             raise ValueError(f"{target} is for sparse rows, and these are dense. Write a .npy.")

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import dask.config
 import distributed
 from dask.system import CPU_COUNT
+from distributed.comm import get_address_host
+from distributed.utils import get_ip, get_ip_interface
 
 from dunsup.engine.launching.tls import Credentials
 from dunsup.engine.local import LOOPBACK
@@ -41,12 +43,13 @@ async def work(ticket: Ticket, folder: Path) -> None:
         loop.call_soon_threadsafe(dismissed.set)
 
     threading.Thread(target=watch, daemon=True).start()
+    towards_scheduler = get_ip(get_address_host(ticket.scheduler))
     async with distributed.Nanny(
         ticket.scheduler,
         name=ticket.name,
         nthreads=ticket.threads or CPU_COUNT,
         memory_limit=ticket.memory or distributed.system.MEMORY_LIMIT,
-        interface=ticket.interface,
+        host=get_ip_interface(ticket.interface) if ticket.interface else towards_scheduler,
         security=Credentials(*ticket.tls).stored_in(folder),
         dashboard_address=f"{LOOPBACK}:0",
         death_timeout=_SECONDS_TO_CONNECT,

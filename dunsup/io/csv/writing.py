@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -68,7 +69,10 @@ def _text(table: pa.Table, separator: str, quoting: str = "none") -> bytes:
         if quoting != "none":
             raise
         return _text(table, separator, "needed")  # Arrow then quotes all text, so it comes second.
-    return sink.getvalue().to_pybytes()
+    text = sink.getvalue().to_pybytes()
+    if table.num_columns == 1 and table.column(0).null_count:  # Readers skip empty lines.
+        return re.sub(rb"(?m)^\n", b'""\n', text)
+    return text
 
 
 def _printable(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
