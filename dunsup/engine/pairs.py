@@ -17,9 +17,10 @@ from dask.task_spec import Task, TaskRef
 from dunsup.engine import settings
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.dataset import Dataset
+from dunsup.engine.job import Graph, unique
 from dunsup.engine.ledger import Worth
-from dunsup.engine.passes import limited, unique
-from dunsup.engine.schedulers import Graph, process_limit
+from dunsup.engine.passes import limited
+from dunsup.engine.schedulers import process_limit
 from dunsup.engine.sources import Derived, Part, Plan, Source
 from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import Rows, size_of
