@@ -122,7 +122,7 @@ def sweep(
     from dunsup.workflow.sweeping.grid import typed_grid
 
     recipe = Recipe.of(method, parameters, files, reading.options(), preparing.record(), text)
-    grid = typed_grid(vary, recipe.steps)
+    grid = typed_grid(vary, recipe.steps, parameters)
     recipe = replace(recipe, grid=grid, scores=items(scores), choose=choose, fit_rows=fit_rows)
     of_best = Outputs(model=model, write=write, extras=items(extras), report=report)
     wanted = replace(of_best, sweep=output, plot=plot or plot_beside(output))

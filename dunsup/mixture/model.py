@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.inputs import weighted
+from dunsup.engine.together import Fit, together
 from dunsup.estimator import Estimator, RowFunction, numbered
 from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, check_parameters, draw_seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
-from dunsup.estimator.results import single
+from dunsup.estimator.results import single, table_of
 from dunsup.mixture.covariances import Form, coloured, inverses, variances
 from dunsup.mixture.density import Density, Scorer
 from dunsup.mixture.history import History
@@ -53,6 +54,14 @@ class MixtureModel(DensityMixin, Estimator):
             return super().fit(X, y, sample_weight)
         self._go_on(X, sample_weight)
         return self
+
+    @classmethod
+    def fit_together(cls, candidates: Sequence[Self], X: Any) -> None:
+        """Fit each of the candidates to `X`, with the same result as alone, in shared passes."""
+        for candidate in candidates:
+            check_parameters(cls.__init__, candidate.get_params(deep=False))
+        with table_of(X).cached_floats() as rows:
+            together(rows, [Fit(each.fit, each._model_bytes(rows)) for each in candidates])
 
     def fit_from(self, earlier: MixtureModel, X: Any) -> Moves:
         """Fit to `X` from the mixture of `earlier`, so that component i stays i."""
@@ -179,16 +188,19 @@ class MixtureModel(DensityMixin, Estimator):
             added = self.reg_covar_ if is_known else starts.regularisation(self.reg_covar)
             yield starts, MStep(self._form, added)
 
+    def _model_bytes(self, data: Dataset) -> int:
+        n_values = math.prod(self._form.shape(self.n_components, data.n_features))
+        return _COPIES_OF_COVARIANCES * 8 * (n_values + self.n_components * data.n_features)
+
     def _check_size(self, data: Dataset) -> None:
         """Refuse what is known not to work before a row is read."""
-        n_values = math.prod(self._form.shape(self.n_components, data.n_features))
         cheaper = (
             'Use covariance_type="diag" (--covariance-type diag), r'
             if self._form.is_matrix
             else "R"
         )
         require_memory(
-            _COPIES_OF_COVARIANCES * 8 * (n_values + self.n_components * data.n_features),
+            self._model_bytes(data),
             f"A mixture of {self.n_components:,} components with {self.covariance_type} "
             f"covariances of {data.n_features:,} columns",
             f"{cheaper}educe the columns with --pca, ask for fewer components",

@@ -51,7 +51,9 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
             "time": now(),
             "settings": recipe.settings(),
         }
-        making |= {"inputs": record.get("inputs") or input_stamps(files, others), **record}
+        making |= record
+        if "inputs" not in making and (wanted.model or wanted.report):
+            making["inputs"] = input_stamps(files, others)
         inputs, is_reused = open_inputs(files, reading), bool(wanted.write or wanted.report)
         with running(run, wanted.write):
             with_ids = is_reused or getattr(recipe.steps[-1], "keeps_ids", False)
@@ -68,7 +70,8 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
             file = ModelFile(_model_of(steps), stored, making)
 
             if wanted.write:
-                results = results_of(steps[first:], rows, wanted.extras)
+                is_of_fit = recipe.fit_rows is None and recipe.n_kept < len(steps)
+                results = results_of(steps[first:], rows, wanted.extras, training=is_of_fit)
                 writer_for(wanted.write)(results, drafts["write"])
             if wanted.report:
                 shown, counts = (data, rows) if first else (rows, None)

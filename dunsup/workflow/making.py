@@ -22,7 +22,10 @@ def input_stamps(files: Sequence[File], others: Sequence[str] = ()) -> list[dict
 
     The version changes whenever the content may have. It is None if the system gives no sign.
     """
-    return [*(_stamp(file.name, file.system, file.path) for file in files), *map(_stamp_of, others)]
+    return [
+        *(_stamp(file.name, file.system, file.path, file.is_store) for file in files),
+        *map(_stamp_of, others),
+    ]
 
 
 def output_stamp(path: Any) -> list[Any]:
@@ -44,19 +47,19 @@ def _stamp_of(path: Any) -> dict[str, Any]:
     return _stamp(without_secrets(str(path)), *fsspec.url_to_fs(str(path)))
 
 
-def _stamp(name: str, system: Any, path: str) -> dict[str, Any]:
+def _stamp(name: str, system: Any, path: str, is_store: bool = False) -> dict[str, Any]:
     entries = [system.info(path)]
-    if entries[0]["type"] == "directory":
+    if is_store or entries[0]["type"] == "directory":
         entries = [entry for _, entry in sorted(system.find(path, detail=True).items())]
     signs = [[entry[key] for key in _SIGNS if entry.get(key)] for entry in entries]
     sizes = [entry["size"] or 0 for entry in entries]
     times = [_time(entry[key]) for entry in entries for key in _TIMES if entry.get(key)]
-    names = [entry["name"] for entry in entries]
+    names = [without_secrets(entry["name"]) for entry in entries]
     return {
         "name": name,
         "size": sum(sizes),
         "modified": max(times, default=None),
-        "version": digest(names, sizes, signs) if all(signs) else None,
+        "version": digest(names, sizes, signs) if signs and all(signs) else None,
     }
 
 

@@ -10,6 +10,7 @@ from dunsup.engine import settings
 from dunsup.io.columns import TEXT, ReadOptions
 from dunsup.io.files import File, without_secrets
 from dunsup.io.reading import data_files
+from dunsup.preprocessing import LogScaler, OneHotEncoder
 from dunsup.text import CountVectorizer
 from dunsup.workflow.steps import Preparation, build_steps
 from dunsup.workflow.sweeping.grid import combinations, place_of
@@ -65,11 +66,18 @@ class Recipe:
     def n_shared(self) -> int:
         """How many of the first steps are fitted just once, and on all rows."""
         named = [(step.method, step) for step in self.steps]
-        return min((place_of(name, named).step for name in self.grid), default=len(named) - 1)
+        varied = [place_of(name, named).step for name in self.grid]
+        return self.cut_at(min(varied)) if varied else len(named) - 1
 
     @property
     def varies_words(self) -> bool:
         return bool(self.grid) and isinstance(self.steps[self.n_shared], CountVectorizer)
+
+    def cut_at(self, count: int) -> int:
+        """`count`, if so many steps can be fitted apart from the rest, and else 0."""
+        # A logarithm leaves out the columns that an encoder has made, and so is fitted with it.
+        is_tied = any(isinstance(step, LogScaler) for step in self.steps[count:-1])
+        return 0 if is_tied and isinstance(self.steps[0], OneHotEncoder) else count
 
     def check(self) -> None:
         """Raise for what is wrong whatever the files hold."""

@@ -13,6 +13,7 @@ from dunsup.engine import Dataset
 from dunsup.estimator.refitting import Refittable
 from dunsup.estimator.saving import ModelFile, read_model, steps_of
 from dunsup.io.columns import ReadOptions, listed
+from dunsup.io.reading import data_files, for_format_of
 from dunsup.workflow.describing import feature_names
 from dunsup.workflow.documents import text_options
 from dunsup.workflow.methods import SEED, flag_of
@@ -40,11 +41,13 @@ def typed_restart(
     *kept, earlier = _steps(file, path, method)
     recorded, typed = file.making.get("settings", {}), given_fields(preparation)
     names = {field.name for field in fields(Preparation)}
+    stored = ReadOptions(**file.reading)
+    stored = for_format_of(data_files(paths, replace(stored, **changes)), stored, changes)
     recipe = Recipe.of(
         method,
         parameters,
         paths,
-        ReadOptions(**{**file.reading, **changes}),
+        replace(stored, **changes),
         Preparation(**{name: recorded[name] for name in names & recorded.keys()} | typed),
         {name: recorded[name] for name in text_options() if name in recorded} | dict(text),
     )
@@ -75,14 +78,18 @@ def require_same_columns(data: Dataset, first: Any, path: str) -> None:
     if data.schema.text:
         return
     if known and names:
-        sides = ("lacks", known, set(names)), ("also has", names, set(known))
+        levels = list(getattr(first, "encoded_", ()))  # These may travel among the ids.
+        sides = ("lacks", known, {*names, *levels}), ("also has", names, set(known))
         parts = [(verb, [name for name in own if name not in other]) for verb, own, other in sides]
         if difference := " and ".join(f"{verb} {listed(odd)}" for verb, odd in parts if odd):
             raise ValueError(
                 f"{path} was fitted on other columns: the input {difference}. Choose the model's "
                 "with --columns or --exclude, or fit afresh."
             )
-    elif data.schema.grid is None and data.n_features != first.n_features_in_:
+    elif (
+        not (data.schema.grid or hasattr(first, "encoded_"))
+        and data.n_features != first.n_features_in_
+    ):
         raise ValueError(
             f"{path} was fitted on {first.n_features_in_:,} columns, and the input has "
             f"{data.n_features:,}."
@@ -106,7 +113,7 @@ def _require_alike(old: Any, new: Any, names: Sequence[str], path: str) -> None:
     for name in names:
         had, asked = getattr(old, name), getattr(new, name)
         is_as_found = name == "n_components" and asked == getattr(old, "n_components_", had)
-        is_left = name == "vocabulary" and asked is None
+        is_left = name in ("vocabulary", "columns") and asked is None
         if not (is_as_found or is_left or np.array_equal(had, asked)):
             raise ValueError(
                 f"The {old.method} of {path} has {flag_of(name)} {as_typed(had)}, and this fit "

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.saving import ModelFile, steps_of
 from dunsup.numerics.arrays import Vector
+from dunsup.preprocessing import StandardScaler
 from dunsup.topics.base import leading_columns
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model
@@ -46,7 +48,7 @@ def summarize(
     methods = ", then ".join(step.method for step in steps)
     yield f"Fitted {methods} on {n_rows}{n_columns:,} {columns}."
     if "fit_rows" in file.making.get("settings", {}):
-        yield f"{steps[-1].method} saw a sample of {steps[-1].n_rows_:,}, which its figures are of."
+        yield f"{steps[-1].method} saw a sample of {steps[-1].n_rows_:,}. Its figures are of those."
     for step, entry in zip(steps, description["steps"], strict=True):
         figures: dict[str, Any] = {
             name.rstrip("_"): value
@@ -111,17 +113,19 @@ def _with_words(kind: str, shares: Vector, words: Any, most: int | None) -> Iter
 
 
 def _clusters(model: Any) -> Iterator[Passage]:
-    first, last = steps_of(model)[0][1], steps_of(model)[-1][1]
-    sizes = last.cluster_sizes_
+    steps = [step for _, step in steps_of(model)]
+    sizes = steps[-1].cluster_sizes_
     shares = sizes / (sizes.sum() or 1)
     try:
         table = centres(model)
         names, values = list(table.columns), table.to_numpy(np.float64)
     except ValueError:
         names, values = [], np.empty((len(sizes), 0))
-    spreads = np.sqrt(shares @ (values - shares @ values) ** 2)
-    if names and getattr(first, "scale_", None) is not None:
-        spreads /= first.scale_
+    compared = values
+    for index, step in enumerate(steps[:-1]):
+        if names and isinstance(step, StandardScaler) and step.n_features_in_ == len(names):
+            compared = centres(make_pipeline(*steps[index + 1 :])).to_numpy(np.float64)
+    spreads = shares @ (compared - shares @ compared) ** 2
     telling = np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_SHOWN])
     largest = np.sort(np.argsort(-sizes, kind="stable")[:_ROWS_SHOWN])
     yield Table(

@@ -1,4 +1,4 @@
-"""Fitting a model's steps in turn, where some may be fitted already."""
+"""The rows that a model is given."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dunsup.estimator import Estimator
 from dunsup.estimator.parameters import draw_seed
 from dunsup.estimator.results import table_of
 from dunsup.estimator.saving import steps_of
+from dunsup.preprocessing import OneHotEncoder
 from dunsup.sampling.subsets import sampled
 from dunsup.text import CountVectorizer
 
@@ -20,6 +21,10 @@ def input_of(model: Any, X: Any) -> Dataset:
     for step in steps:
         if not isinstance(step, Estimator):
             raise ValueError(f"Expected dunsup's estimators, and got a {type(step).__name__}.")
+    if isinstance(encoder := steps[0], OneHotEncoder) and not isinstance(X, Dataset):
+        if not hasattr(encoder, "encoded_"):  # Which columns hold levels shows only in X itself.
+            encoder.set_params(columns=list(encoder.fit(X).encoded_))
+        return encoder.row_results(X)[0]
     return as_documents(X) if isinstance(steps[0], CountVectorizer) else table_of(X)
 
 

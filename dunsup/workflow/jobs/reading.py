@@ -189,5 +189,5 @@ def _recipe(input: dict[str, Any], steps: list[dict[str, Any]]) -> Recipe:
             raise ValueError(
                 f"{step.method} gives no rows for another step, so it must be the last."
             )
-    grid = typed_grid(fitting.pop("vary", ()), built)
+    grid = typed_grid(fitting.pop("vary", ()), built, steps[-1])
     return replace(recipe, steps=built, grid=grid, **fitting)

@@ -20,6 +20,7 @@ from dunsup.estimator import Estimator
 from dunsup.estimator.saving import ModelFile, read_model, steps_of, versions
 from dunsup.io.files import without_secrets
 from dunsup.storage.atomic import check_target
+from dunsup.storage.locations import locate
 from dunsup.workflow.fitting import Fitted, fit_files
 from dunsup.workflow.jobs.reading import Job, job_of, parsed
 from dunsup.workflow.making import digest, input_stamps, output_stamp
@@ -67,7 +68,7 @@ def _run(job: Job, run: Run) -> Fitted | None:
     before = _own_model(wanted, run.overwrite)
     journal = before.making["job"] if before else {"steps": [], "outputs": {}}
     start = recipe.start_from
-    is_own_start = start is not None and Path(start) == Path(str(wanted.model))
+    is_own_start = start is not None and _is_same(start, str(wanted.model))
     others = [*recipe.reading.other_inputs, *([] if start is None or is_own_start else [start])]
     inputs = input_stamps(recipe.files(), others)
     keys = _step_keys(recipe, inputs)
@@ -96,6 +97,10 @@ def _run(job: Job, run: Run) -> Fitted | None:
     return fit_files(recipe, wanted, run._replace(overwrite=True), record)
 
 
+def _is_same(path: str, other: str) -> bool:
+    return locate(path).resolve() == locate(other).resolve()
+
+
 def _own_model(wanted: Outputs, overwrite: bool) -> ModelFile | None:
     """The model of an earlier run. Without `overwrite`, a job replaces only what it wrote."""
     before = None
@@ -110,7 +115,7 @@ def _own_model(wanted: Outputs, overwrite: bool) -> ModelFile | None:
 
 def _step_keys(recipe: Recipe, inputs: Sequence[Mapping[str, Any]]) -> list[str]:
     of_files = [(stamp["name"], stamp["version"]) for stamp in inputs]
-    general = versions(), settings.block_size(), recipe.start_from
+    general = versions(), settings.block_size(), recipe.start_from is None
     keys = [digest(general, of_files, asdict(recipe.reading))]
     choosing = recipe.grid, recipe.scores, recipe.choose, recipe.fit_rows, len(recipe.steps)
     for index, step in enumerate(recipe.steps):
@@ -153,7 +158,7 @@ def _n_kept(recipe: Recipe, keys: Sequence[str], earlier: Sequence[str], stale: 
     # A model file holds neither a sweep's table nor results that only the training rows have.
     is_transductive = type(recipe.steps[-1]).results_table is not Estimator.results_table
     if n_same < len(keys) or stale.sweep or stale.plot or is_transductive:
-        return min(n_same, recipe.n_shared)
+        return recipe.cut_at(min(n_same, recipe.n_shared))
     return n_same
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dunsup.estimator.saving import read_model
-from dunsup.workflow.applying import reading_for
+from dunsup.io.files import File
+from dunsup.workflow.applying import ModelInput
 from dunsup.workflow.reporting.page import check_report_name, page_of
 from dunsup.workflow.running import Run, outputs, running
 
@@ -23,9 +24,9 @@ def report_files(
     """Write the report on some files, which are read as the model's own were but for `changes`."""
     check_report_name(target)
     file = read_model(model_path)
-    reading = reading_for(file, paths, changes)
+    reading = ModelInput(file, paths, changes)
     with outputs([target], [*reading.inputs, model_path], overwrite=run.overwrite) as (draft,):
-        make_dataset = reading.open(weights=True)
+        names = [input.name for input in reading.inputs if isinstance(input, File)]
         with running(run):
-            page = page_of(file, make_dataset(), title, [input.name for input in reading.files])
+            page = page_of(file, reading.dataset(weights=True), title, names)
         draft.write_text(page, "utf-8")

@@ -58,6 +58,8 @@ def report(
     with staged(path, overwrite=overwrite) as (draft,):
         is_stored = isinstance(model, str | os.PathLike)
         file = read_model(model) if is_stored else ModelFile(model, {}, {"versions": versions()})
+        for _, step in steps_of(file.model):
+            check_is_fitted(step)
         draft.write_text(page_of(file, input_of(file.model, X), title), "utf-8")
 
 
@@ -76,8 +78,6 @@ def page_of(
 ) -> str:
     """The HTML. `shown` names the files of `data`, and `counts` are those of its words if known."""
     steps = [step for _, step in steps_of(file.model)]
-    for step in steps:
-        check_is_fitted(step)
     findings = findings_of(Subject(steps, data, counts))
     if moves := file.making.get("moves"):
         findings.pictures.append(_moves_plot(Moves(**moves)))

@@ -20,20 +20,31 @@ _WEAK_SILHOUETTE = 0.25
 
 
 def recommend(
-    table: pd.DataFrame, varied: Sequence[str], scores: Mapping[str, Score], choose: str | None
+    table: pd.DataFrame,
+    varied: Sequence[str],
+    scores: Mapping[str, Score],
+    choose: str | None,
+    *,
+    same_rows: bool,
 ) -> tuple[int | None, str]:
     """The row to recommend, if there is one, and a sentence or two on why.
 
     Without a score to `choose` by, a clear knee of the inertia decides, since the silhouette would
     take two clusters that lie close for one. Then comes the first score that has a peak.
+    Unless the last steps took the `same_rows`, a score without a unit is preferred.
     """
     is_of_k = len(varied) == 1 and varied[0].endswith("n_clusters") and "inertia" in scores
     if is_of_k and not choose and (row := _knee(table[varied[0]], table["inertia"])) is not None:
         why = "the inertia falls steeply up to it and slowly beyond"
         return row, f"Recommended: {setting(table, varied, row)}, since {why}."
     able = (name for name, score in scores.items() if score.best)
-    name = choose or min(able, key=lambda name: scores[name].bends)
-    return _best_by(name, scores[name], table, varied)
+    unfair = {name for name, score in scores.items() if not (same_rows or score.is_relative)}
+    name = choose or min(able, key=lambda name: (name in unfair, scores[name].bends))
+    row, reason = _best_by(name, scores[name], table, varied)
+    caution = (
+        " The candidates' rows were prepared differently, so their scores compare only roughly."
+    )
+    return row, reason + caution * (not same_rows)
 
 
 def _best_by(

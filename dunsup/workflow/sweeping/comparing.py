@@ -81,6 +81,7 @@ def sweep(
     {'n_clusters': 4}
     """
     check_parameters(sweep, {"fit_rows": fit_rows})
+    estimator = clone(estimator)
     data, steps = input_of(estimator, X), steps_of(estimator)
     settings, varied = combinations(grid), list(grid)
     places = {name: place_of(name, steps) for name in varied}
@@ -95,7 +96,7 @@ def sweep(
                 _compare(group, _prepared(group[0], data, fit_rows), measures, tick)
 
     table = _table(settings, candidates, measures)
-    row, reason = recommend(table, varied, measures, choose)
+    row, reason = recommend(table, varied, measures, choose, same_rows=len(groups) == 1)
     table.insert(len(table.columns) - 1, "recommended", table.index == row)
     models = [_model(estimator, c.preparing, c.last) if c.is_fitted else None for c in candidates]
     best = None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice, product
 from typing import Any, NamedTuple
 
 from dunsup.workflow.lists import items
-from dunsup.workflow.methods import Method
+from dunsup.workflow.methods import Method, flag_of
 from dunsup.workflow.wording import suggestion
 
 MOST_CANDIDATES = 1000
@@ -54,8 +54,13 @@ def combinations(grid: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
 
-def typed_grid(typed: Sequence[str], steps: Sequence[Any]) -> dict[str, list[Any]]:
-    """The grid of arguments like `n-clusters=2:20`, `tol=0:1:0.1` and `init=random,k-means++`."""
+def typed_grid(
+    typed: Sequence[str], steps: Sequence[Any], fixed: Collection[str]
+) -> dict[str, list[Any]]:
+    """The grid of arguments like `n-clusters=2:20`, `tol=0:1:0.1` and `init=random,k-means++`.
+
+    `fixed` names the parameters of the last step that have been given a value.
+    """
     grid: dict[str, list[Any]] = {}
     for argument in typed:
         name, _, values = (part.strip() for part in argument.partition("="))
@@ -64,6 +69,8 @@ def typed_grid(typed: Sequence[str], steps: Sequence[Any]) -> dict[str, list[Any
                 f'--vary needs a name and values, as in n-clusters=2:20, not "{argument}".'
             )
         index, parameter = place_of(name, [(step.method, step) for step in steps])
+        if index == len(steps) - 1 and parameter in fixed:
+            raise ValueError(f"{flag_of(parameter)} is both given and varied. Leave out one.")
         if (option := Method(type(steps[index])).options.get(parameter)) is None:
             raise ValueError(f"{parameter} can be varied only in Python.")
         if (name := _plain(name)) in grid:

@@ -93,6 +93,8 @@ class Score(NamedTuple):
     holds_out: bool = False
     """Whether it needs rows that the candidates were not fitted on."""
     on_request: bool = False
+    is_relative: bool = False
+    """Whether it has no unit, and so compares candidates whose rows were prepared differently."""
 
 
 def _has(name: str) -> Callable[[Any], bool]:
@@ -147,7 +149,9 @@ SCORES = {
         _has("aic"), lambda model, trial: model.aic(trial.data), "lowest", on_request=True
     ),
     "log_likelihood": Score(_has_density, _log_likelihood, "highest", holds_out=True),
-    "silhouette": Score(has_labels, lambda model, trial: trial.silhouettes[id(model)], "highest"),
+    "silhouette": Score(
+        has_labels, lambda model, trial: trial.silhouettes[id(model)], "highest", is_relative=True
+    ),
     "calinski_harabasz": Score(
         has_labels, partial(_without_noise, calinski_harabasz_score), "highest", on_request=True
     ),
@@ -157,7 +161,10 @@ SCORES = {
     "clusters": Score(_finds_its_clusters, _n_clusters, None),
     "noise": Score(_finds_its_clusters, _noise, None),
     "coherence": Score(
-        is_topic_model, lambda model, trial: topic_coherence(model, trial.data), "highest"
+        is_topic_model,
+        lambda model, trial: topic_coherence(model, trial.data),
+        "highest",
+        is_relative=True,
     ),
     "perplexity": Score(
         _has("perplexity"),
