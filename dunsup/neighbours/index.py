@@ -156,10 +156,10 @@ class Index:
         held = regroup(by_block, len(self.lengths), _in_row_order, "gathering", nbytes)
         return Stored(held, self.lengths, lasting=lasting)
 
-    def few_rows(self) -> Block:
-        """Up to about 2,000 rows of the sample."""
+    def few_rows(self, most: int = 2 * _SAMPLE_ROWS) -> Block:
+        """Up to this many rows of the sample."""
         assert self.sample is not None
-        step = max(1, self.sample.n_rows // _SAMPLE_ROWS)
+        step = max(1, math.ceil(self.sample.n_rows / most))
         return Block(self.sample.values[::step], self.sample.weights_or_ones()[::step] * step)
 
     def for_queries(self) -> Index:
@@ -206,7 +206,7 @@ def announce_hours(core_seconds: float, work: str, advice: str) -> None:
         warnings.warn(
             f"{work} may take {hours:,.0f} hour{'s' * (hours >= 1.5)} on {n_cores} "
             f"core{'s' * (n_cores > 1)}. {advice}.",
-            stacklevel=5,
+            stacklevel=2,
         )
 
 

@@ -65,6 +65,20 @@ class Space(NamedTuple):
         """The kind of reduced distance between points."""
         return {"manhattan": MAGNITUDES, "tanimoto": TANIMOTO}.get(self.metric, SQUARES)
 
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether the distance is the straight one between points."""
+        return self.metric in ("euclidean", "mahalanobis")
+
+    @property
+    def is_on_sphere(self) -> bool:
+        return self.metric.startswith("haversine")
+
+    @property
+    def radius(self) -> float:
+        """Of that sphere."""
+        return 1.0 if self.metric == "haversine" else _EARTH_KM
+
     def width(self, n_columns: int) -> int:
         """The columns of the points of rows that have this many."""
         return n_columns + (self.metric not in ("euclidean", "manhattan", "mahalanobis"))
@@ -75,7 +89,7 @@ class Space(NamedTuple):
         with np.errstate(all="ignore"):
             if not np.isfinite(4 * (flat @ flat)):  # Points are float64, in which more fits.
                 refuse_overflow(4 * np.square(flat, dtype=np.float64).sum(keepdims=True), values)
-        if self.metric.startswith("haversine"):
+        if self.is_on_sphere:
             self._check_places(dense(values))
 
     def points(self, values: Rows) -> Matrix:
@@ -88,49 +102,34 @@ class Space(NamedTuple):
             return np.column_stack([normalized(rows), ~rows.any(axis=1)])
         if self.metric == "tanimoto":
             return np.column_stack([rows, np.square(rows).sum(axis=1)])
-        if self.metric.startswith("haversine"):
+        if self.is_on_sphere:
             north, east = (rows if self.metric == "haversine" else np.radians(rows)).T
             from_axis = np.cos(north)
             return np.c_[from_axis * np.cos(east), from_axis * np.sin(east), np.sin(north)]
         return rows
 
-    def reduced(self, distance: float) -> float:
-        """The reduced distance between the points of rows that are this far apart."""
-        distance = float(distance)
-        if self.metric.startswith("haversine"):
-            angle = distance / self._radius
-            return (2 * math.sin(angle / 2)) ** 2 if angle < math.pi else math.inf
+    def reduced(self, distances: Any) -> Any:
+        """The reduced distances between the points of rows that are this far apart."""
+        distances = np.float64(distances)
+        if self.is_on_sphere:
+            halves = np.minimum(distances / self.radius, math.pi) / 2
+            return np.where(halves < math.pi / 2, (2 * np.sin(halves)) ** 2, np.inf)[()]
         if self.metric == "cosine":
-            return 2 * distance
-        return distance * distance if self.kind == SQUARES else distance
+            return 2 * distances
+        with np.errstate(over="ignore"):
+            return distances * distances if self.kind == SQUARES else distances
 
     def distances(self, reduced: Any) -> Any:
-        """The inverse of `reduced`, for an array."""
-        if self.metric.startswith("haversine"):
-            return 2 * self._radius * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1))
+        """The inverse of `reduced`."""
+        if self.is_on_sphere:
+            return 2 * self.radius * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1))
         if self.metric == "cosine":
             return reduced / 2
         return np.sqrt(reduced) if self.kind == SQUARES else reduced
 
-    def square_series(self, limit: float) -> tuple[list[float], float]:
-        """The squared distance up to a reduced `limit`, as a power series in the reduced distance.
-
-        It is the coefficients from the first power on, and the unit of distance. For arcs of over
-        a right angle there are none, since the series is too slow.
-        """
-        if not self.metric.startswith("haversine"):
-            is_square = self.kind == SQUARES and self.metric != "cosine"
-            return [1.0] if is_square else [0.0, 1.0], self.distances(1.0)
-        terms = [2 / (n * n * math.comb(2 * n, n)) for n in range(1, 56) if limit <= 2]
-        return [term for n, term in enumerate(terms) if term * limit**n > 1e-17], self._radius
-
     def between(self, values: Rows, others: Rows) -> Matrix:
         """The distance of each of a few rows to each of the others."""
         return self.distances(all_pairs(self.points(values), self.points(others), self.kind))
-
-    @property
-    def _radius(self) -> float:
-        return 1.0 if self.metric == "haversine" else _EARTH_KM
 
     def _check_places(self, places: Matrix) -> None:
         right_angle = _RIGHT_ANGLE * (math.pi / 2 if self.metric == "haversine" else 90)

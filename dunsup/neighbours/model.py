@@ -3,25 +3,40 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine import Block, Dataset, Schema, collections, require_memory
+from dunsup.engine import Block, Dataset, Schema, aside, collections, require_memory
+from dunsup.engine.block import RowNumbers
 from dunsup.engine.cluster import Cluster
 from dunsup.engine.held import Piece
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.regroup import Stored
-from dunsup.engine.schedulers import current_scheduler
+from dunsup.engine.schedulers import Threads, current_scheduler
 from dunsup.estimator import Clusterer, Estimator, RowFunction
-from dunsup.estimator.results import in_kind_of, single
+from dunsup.estimator.base import Result
+from dunsup.estimator.results import apply_to, in_kind_of, single
 from dunsup.neighbours.index import Index, announce_long_work
 from dunsup.neighbours.metrics import Space
-from dunsup.neighbours.search import nearest_weights
-from dunsup.numerics.arrays import Matrix, Rows, Vector, dense, float_type, take_rows
+from dunsup.neighbours.search import nearest_weighted
+from dunsup.numerics.arrays import (
+    Matrix,
+    Rows,
+    Vector,
+    dense,
+    float_type,
+    read_only,
+    size_of,
+    take_rows,
+)
 
 NOISE = -1
+
+_PIECES_A_CORE, _FEWEST_ROWS = 4, 500
 
 # An index is made again from a model's rows, so it is no attribute that would be saved or copied.
 _INDEXES: WeakKeyDictionary[RowModel, Index] = WeakKeyDictionary()
@@ -46,18 +61,39 @@ class RowModel(Estimator):
         return self._space
 
     def _keep(self, rows: Dataset, X: Any) -> None:
+        if rows.schema.sparse:
+            rows = rows.map(_dense, rows.schema._replace(sparse=False))
         is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
         self._rows_ = rows.compute() if is_in_memory else rows
 
-    def _searched(self, rows: Dataset) -> Dataset:
-        """What is indexed of the kept rows."""
-        return rows
+    def _searched(self) -> Dataset:
+        """The kept rows with the model's columns. A column beyond those holds their weights."""
+        rows = as_dataset(self._rows_)
+        if rows.n_features == self.n_features_in_:
+            return rows
+        split = rows.map(self._weighing, Schema((self.n_features_in_,), rows.dtype))
+        return Dataset(split.source, split.schema._replace(weighted=True))
+
+    @staticmethod
+    def _weighing(block: Block) -> Block:
+        return Block(block.values[:, :-1], read_only(block.values[:, -1].astype(np.float64)))
+
+    def row_results(self, data: Dataset) -> tuple[Dataset, dict[str, RowFunction]]:
+        check_is_fitted(self)
+        self._announce_search(data.layout.nominal_rows, self.n_rows_)
+        return super().row_results(data)
+
+    def _apply(self, X: Any, result: Result) -> Any:
+        data = self._matched(X, for_results=True)
+        self._announce_search(data.layout.nominal_rows, self.n_rows_)
+        if not is_lazy(X):  # A search is much work for a row, so even a few are cut for all cores.
+            data = _in_pieces(data, _PIECES_A_CORE * Threads().n_threads())
+        return apply_to(X, data, result(data.floats().schema))
 
     def _index(self) -> Index:
         """The kept rows, ready for new ones. It is made once, and goes to tasks with the model."""
         if self not in _INDEXES:
-            rows = self._searched(as_dataset(self._rows_))
-            _INDEXES[self] = Index.of(rows, self._space).for_queries()
+            _INDEXES[self] = Index.of(self._searched(), self._space).for_queries()
         if isinstance(current_scheduler(), Cluster):
             require_memory(
                 2 * _INDEXES[self].nbytes,
@@ -89,9 +125,10 @@ class LabelledRows(Clusterer, RowModel):
         rows = found.beside(data, partial(_labelled, dtype), schema, lengths=found.sum(n_kept))
         self._keep(rows, X)
 
-    def _searched(self, rows: Dataset) -> Dataset:
-        source = rows.map(_labels_as_weights, Schema((self.n_features_in_,), rows.dtype))
-        return Dataset(source.source, source.schema._replace(weighted=True))
+    @staticmethod
+    def _weighing(block: Block) -> Block:
+        """An index carries a weight with each row. That is its label, moved to be above 0."""
+        return Block(block.values[:, :-1], block.values[:, -1].astype(np.float64) - NOISE)
 
     def _label_within(self, distance: float) -> RowFunction:
         """The cluster of the nearest kept row, or noise if that is farther than this."""
@@ -117,6 +154,28 @@ def n_kept(arrays: Piece) -> list[int]:
     return [int(np.count_nonzero(arrays[1]))]
 
 
+def _in_pieces(data: Dataset, most: int) -> Dataset:
+    """Rows in memory in up to this many blocks, unless they have more."""
+    n_pieces = min(most, data.n_rows // _FEWEST_ROWS)
+    if n_pieces <= len(data.lengths()):
+        return data
+    with aside():
+        values = data.compute()
+    spans = list(pairwise(data.n_rows * piece // n_pieces for piece in range(n_pieces + 1)))
+    lengths = [stop - first for first, stop in spans]
+    return Dataset.from_loaders(
+        [partial(Block, values[first:stop], origin=RowNumbers(first)) for first, stop in spans],
+        data.schema,
+        lengths=lengths,
+        block_rows=max(lengths),
+        block_bytes=size_of(values) // n_pieces,
+    )
+
+
+def _dense(block: Block) -> Rows:
+    return dense(block.values)
+
+
 def _pick(place: int, block: Block, arrays: Piece) -> Rows:
     return arrays[place]
 
@@ -132,13 +191,12 @@ def _labelled(dtype: np.dtype[Any], block: Block, arrays: Piece) -> Matrix:
     return rows
 
 
-def _labels_as_weights(block: Block) -> Block:
-    """An index carries a weight with each row, and takes rows that have none for absent."""
-    return Block(block.values[:, :-1], block.values[:, -1].astype(np.float64) - NOISE)
-
-
 def _nearest_labels(index: Index, limit: float, values: Rows) -> Vector:
-    return (nearest_weights(index, limit, 0, values) + NOISE).astype(np.int32)
+    labels = np.empty(values.shape[0], np.int32)
+    for rows, queries, regions in index.around(values):
+        _, weights = nearest_weighted(queries, regions, index.space.kind, limit)
+        labels[rows] = weights[: len(rows)] + NOISE
+    return labels
 
 
 def _all_noise(values: Rows) -> Vector:

@@ -22,7 +22,7 @@ from dunsup.neighbours.index import Index
 from dunsup.neighbours.metrics import Metric, Space
 from dunsup.neighbours.model import RowModel, per_row
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, graph_of, neighbours_of, own_neighbours
-from dunsup.numerics.arrays import Matrix, Rows, dense
+from dunsup.numerics.arrays import Matrix, Rows
 
 
 class NearestNeighbors(RowModel):
@@ -121,8 +121,6 @@ class NearestNeighbors(RowModel):
         data = data.cache()
         data.floats().sum(_check, self._learn_space(data))
         self._ids_, self._was_lazy_ = packed_ids(data), is_lazy(X)
-        if data.schema.sparse:
-            data = data.map(_dense, data.schema._replace(sparse=False))
         self._keep(data, X)
 
     def _count(self, n_neighbors: int | None, *, of_own_rows: bool) -> int:
@@ -138,7 +136,7 @@ class NearestNeighbors(RowModel):
 
     def _own(self, count: int, *, lasting: bool) -> Stored:
         self._announce_search(self.n_rows_, self.n_rows_)
-        index = Index.of(as_dataset(self._rows_), self._space)
+        index = Index.of(self._searched(), self._space)
         return own_neighbours(index, count, lasting=lasting)
 
     def _of_own_rows(self, count: int) -> list[Any]:
@@ -180,10 +178,6 @@ def _table_schema(count: int) -> Schema:
 
 def _check(block: Block, space: Space) -> None:
     space.check(block.values)
-
-
-def _dense(block: Block) -> Rows:
-    return dense(block.values)
 
 
 def _stored_table(block: Block, arrays: Piece) -> Matrix:

@@ -10,10 +10,11 @@ import scipy.sparse
 
 from dunsup.engine.held import Piece, Pieces
 from dunsup.engine.regroup import Stored
-from dunsup.neighbours.closest import Closest
+from dunsup.neighbours.closest import Closest, Heights
 from dunsup.neighbours.index import Index, Region
 from dunsup.neighbours.metrics import Space
 from dunsup.numerics.arrays import Matrix, Rows, Vector
+from dunsup.numerics.kdtree import Tree
 
 BYTES_A_NEIGHBOUR = 64
 """A distance and a row number: on the heap, held, in the metric's units and sorted by block."""
@@ -46,17 +47,26 @@ def neighbours_of(index: Index, count: int, values: Rows) -> tuple[Matrix, Matri
     return index.space.distances(distances), numbers
 
 
-def nearest_weights(index: Index, limit: float, default: float, values: Rows) -> Vector:
-    """The weight of each new row's nearest row, or `default` if none is within a reduced limit."""
-    weights = np.empty(values.shape[0])
-    for rows, queries, regions in index.around(values):
-        found = Closest.blank(queries, 1, limit)
-        nearest = np.full(len(found.limits), default, np.float64)
-        for region in in_reach(found.limits, regions):
-            slots, theirs = found.visit(region.meeting(queries, index.space.kind)), region.weights()
-            nearest = np.where(slots < 0, nearest, 1.0 if theirs is None else theirs[slots])
-        weights[rows] = nearest[: len(rows)]
-    return weights
+def nearest_weighted(
+    queries: Tree, regions: Sequence[Region], kind: int, limit: float = np.inf
+) -> tuple[Vector, Vector]:
+    """For each slot, the reduced distance to the nearest row that has weight, and that weight.
+
+    The weight is 0 if there is no such row within the limit.
+    """
+    found = Closest.blank(queries, 1, limit)
+    nearest = np.zeros(len(found.limits))
+    for region in in_reach(found.limits, regions):
+        meeting, weights = region.meeting(queries, kind), region.weights()
+        if weights is None or weights.all():
+            slots = found.visit(meeting)
+        else:
+            floors = np.zeros(len(nearest))
+            slots = found.visit(
+                meeting, Heights.of(floors, meeting.references, weights - (weights == 0))
+            )
+        nearest = np.where(slots < 0, nearest, 1.0 if weights is None else weights[slots])
+    return found.limits, nearest
 
 
 def graph_of(values: Matrix, numbers: Matrix, n_rows: int) -> scipy.sparse.csr_array:

@@ -139,7 +139,7 @@ class DBSCAN(LabelledRows):
             advice = "It was taken from the rows. Give a smaller one"
         else:
             advice = f'The distances between rows suggest {bend_of(curve):.3g}, which "auto" takes'
-        warnings.warn(f"An eps of {self.eps_:.3g} makes {outcome}. {advice}.", stacklevel=4)
+        warnings.warn(f"An eps of {self.eps_:.3g} makes {outcome}. {advice}.", stacklevel=6)
 
     def _results(self) -> dict[str, Result]:
         return {"label": self._label}

@@ -43,7 +43,7 @@ class _Rule(NamedTuple):
 
 def dbscan(index: Index, eps: float, min_samples: float, *, lasting: bool) -> tuple[Stored, int]:
     """Each row's label and whether it is a core row; and the number of clusters."""
-    rule = _Rule(index.space.kind, index.space.reduced(eps), float(min_samples))
+    rule = _Rule(index.space.kind, float(index.space.reduced(eps)), float(min_samples))
     groups = index.each(partial(_group, rule), "finding cores", within=rule.limit)
     firsts = np.cumsum([0, *groups.sum(_count_groups)])
     require_memory(

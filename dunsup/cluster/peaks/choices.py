@@ -16,6 +16,7 @@ from dunsup.numerics.arrays import Vector
 _NEIGHBOURS_SHARE = 0.02
 # Past a thousand rows that blurs small clusters and is quadratic, so it is this times their root.
 _NEIGHBOURS_A_ROOT = 0.65
+_MOST_ROWS_PAIRED = 1100
 _BIN_WIDTH = 0.00123
 _MOST_CENTRES_FOUND = 10_000
 # Within one Gaussian blob, the products of chance peaks seldom fall by this factor in one step.
@@ -30,7 +31,7 @@ class Spacing(NamedTuple):
 
     @classmethod
     def of(cls, index: Index) -> Spacing:
-        sample = index.few_rows()
+        sample = index.few_rows(_MOST_ROWS_PAIRED)
         distances = index.space.between(sample.values, sample.values)
         is_pair, weights = np.triu(distances > 0), sample.weights_or_ones()
         if not is_pair.any():  # The rows are all the same, and any cut-off will do.

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.cluster.peaks.choices import Spacing, candidates, count_centres, followed
-from dunsup.cluster.peaks.regions import Landscape, landscape, on_border
+from dunsup.cluster.peaks.regions import WIDTHS, Landscape, landscape, on_border
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.regroup import Stored
@@ -20,7 +20,7 @@ from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, Positive
 from dunsup.estimator.pictures import Axis, Picture, Plot, Points
 from dunsup.estimator.results import single
-from dunsup.neighbours.bells import WIDTHS
+from dunsup.neighbours.bells import TERMS_A_SECOND
 from dunsup.neighbours.index import Index, announce_hours
 from dunsup.neighbours.metrics import Metric, Space
 from dunsup.neighbours.model import NOISE, LabelledRows, per_row
@@ -35,7 +35,6 @@ _STORED = {
 }
 # The landscape by slot and by row, and what following the parents takes.
 _BYTES_A_ROW = 120
-_TERMS_A_SECOND = 1e9
 _ROWS_DRAWN = 1000
 
 
@@ -181,13 +180,13 @@ class DensityPeaks(LabelledRows):
 
     def _cutoff(self, index: Index) -> float:
         n_rows, gaussian = int(index.sizes.sum()), self.kernel == "gaussian"
-        may_be_long = gaussian and n_rows**2 / _TERMS_A_SECOND > 3600
+        may_be_long = gaussian and n_rows**2 / TERMS_A_SECOND > 3600
         if self.cutoff and not may_be_long:
             return float(self.cutoff)
         spacing = Spacing.of(index)
         cutoff = float(self.cutoff or spacing.cutoff(n_rows, gaussian=gaussian))
         if may_be_long:
-            seconds = n_rows**2 * spacing.share_within(WIDTHS * cutoff) / _TERMS_A_SECOND
+            seconds = n_rows**2 * spacing.share_within(WIDTHS * cutoff) / TERMS_A_SECOND
             work = f"Exact densities with a cut-off of {cutoff:.3g}"
             announce_hours(seconds, work, 'Give a smaller one, or use the kernel "cutoff"')
         return cutoff
@@ -201,7 +200,7 @@ class DensityPeaks(LabelledRows):
                 f"Only {len(centres)} distinct clusters were found, and n_clusters is {count}. "
                 "The rows have no more distinct values than that.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=6,
             )
         return centres
 

@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dunsup.engine.held import Pieces
-from dunsup.neighbours.bells import Bell, add_bells
+from dunsup.neighbours.bells import Bell, sum_bells
 from dunsup.neighbours.closest import NOBODY, Closest, Heights
 from dunsup.neighbours.index import Index, Region
+from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.search import in_reach
 from dunsup.neighbours.sums import Masses, add_weights
 from dunsup.numerics.arrays import Array, Vector
 from dunsup.numerics.meetings import limits_of
+
+WIDTHS = 6.01
+"""Beyond this many cut-offs a Gaussian term is under 2⁻⁵² of its weight, and is left out."""
 
 
 class Landscape(NamedTuple):
@@ -31,10 +35,10 @@ class Landscape(NamedTuple):
 
 def landscape(index: Index, cutoff: float, *, gaussian: bool) -> tuple[Landscape, list[Vector]]:
     """The landscape, and the row number of each slot of each region."""
-    bell = Bell.of(index.space, cutoff) if gaussian else None
+    bell = Bell(cutoff) if gaussian else None
     # The cut-off kernel counts rows that are nearer than the cut-off, and not those at it.
-    limit = bell.limit if bell else np.nextafter(index.space.reduced(cutoff), 0)
-    measuring = partial(_densities, index.space.kind, limit, bell)
+    limit = np.nextafter(index.space.reduced(WIDTHS * cutoff if bell else cutoff), 0)
+    measuring = partial(_densities, index.space, limit, bell)
     densities = index.each(measuring, "measuring density", within=limit)
     searching = partial(_denser, index.space.kind)
     found = index.each(searching, "searching", within=np.inf, shared=densities)
@@ -54,19 +58,15 @@ def on_border(index: Index, numbers: list[Vector], labels: Vector, cutoff: float
 
 
 def _densities(
-    kind: int, limit: float, bell: Bell | None, region: Region, others: Sequence[Region]
+    space: Space, limit: float, bell: Bell | None, region: Region, others: Sequence[Region]
 ) -> Pieces:
     tree = region.tree()
     sums, limits = np.zeros(len(tree.numbers)), limits_of(tree, limit)
-    # Copies of a row that lie in two regions must add up their terms in one order.
-    for other in sorted([region, *others], key=lambda each: each.place):
-        meeting = other.meeting(tree, kind)
-        if bell:
-            add_bells(meeting, Masses.of(meeting.references, other.weights_or_ones()), bell, sums)
-        else:
-            add_weights(
-                meeting, Masses.of(meeting.references, other.weights()), limits, np.inf, sums
-            )
+    if bell:
+        sums = sum_bells(space, bell, tree, [region, *others], limits)
+    for other in () if bell else (region, *others):
+        meeting = other.meeting(tree, space.kind)
+        add_weights(meeting, Masses.of(meeting.references, other.weights()), limits, np.inf, sums)
     return Pieces([(np.maximum(sums - np.minimum(region.weights_or_ones(), 1), 0),)])
 
 

@@ -1,0 +1,1 @@
+"""Densities with no assumed shape: sums of kernels, and histograms."""

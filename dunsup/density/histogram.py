@@ -1,0 +1,180 @@
+"""The histogram estimator."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dunsup.density.base import LOG_DENSITY, Density, counted_rows
+from dunsup.density.bins import Bins, look_up, tally
+from dunsup.engine import Block, Dataset, Schema, require_memory
+from dunsup.estimator import RowFunction
+from dunsup.estimator.parameters import Count
+from dunsup.numerics.arrays import Matrix, Vector, dense
+from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.sampling.draws import Sample, draw_evenly
+
+_SAMPLE_VALUES = 200_000
+# Beyond this many, float64 no longer tells a column's edges apart well.
+_MOST_BINS = 2**40
+# The quartiles of a normal distribution are this many standard deviations apart.
+_QUARTILES_APART = 1.349
+_BYTES_A_VALUE, _BYTES_A_ROW = 32, 80
+
+
+class _Extent(NamedTuple):
+    """Of each column, among the rows that have weight."""
+
+    low: Vector
+    high: Vector
+    is_whole: Vector
+
+    def merge(self, other: _Extent) -> _Extent:
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return _Extent(low, high, self.is_whole & other.is_whole)
+
+
+class HistogramDensity(Density):
+    """Estimate the density by counting the rows in even bins, of one column or several.
+
+    Exact: the counts are those of `numpy.histogramdd`. It makes two passes and reads the input
+    once. Memory grows with the bins that hold rows, and the others are never stored. The log
+    density is minus infinity in an empty bin and outside the bins.
+
+    Parameters
+    ----------
+    bins : int, "auto" or a sequence of int
+        The number of bins along every column, or along each. "auto" takes their widths from the
+        spread and the number of the rows, and keeps whole numbers whole.
+    range : array of shape (n_features, 2), optional
+        The outer edges along each column. Rows beyond them are left out. The default holds all.
+
+    Attributes
+    ----------
+    n_bins_ : array of shape (n_features,)
+    range_ : array of shape (n_features, 2)
+    bin_edges_ : list of arrays
+        The edges along each column.
+    bins_ : array of shape (n_occupied_, n_features)
+        The place of each occupied bin along each column, in ascending order.
+    counts_ : array of shape (n_occupied_,)
+        The weight of the rows in each.
+    n_occupied_ : int
+
+    Examples
+    --------
+    >>> model = HistogramDensity(bins=4).fit([[0.0], [0.5], [3.5], [4.0]])
+    >>> model.bins_.tolist(), np.exp(model.score_samples([[0.2], [2.0]])).tolist()
+    ([[0], [3]], [0.5, 0.0])
+    """
+
+    method = "histogram"
+
+    def __init__(
+        self,
+        bins: Count | Literal["auto"] | tuple[int, ...] | np.ndarray = "auto",
+        *,
+        range: np.ndarray | None = None,
+    ) -> None:
+        self.bins = bins
+        self.range = range
+
+    @property
+    def bin_edges_(self) -> list[Vector]:
+        require_memory(8 * self.n_bins_.sum(), "A list of all edges", "Use range_ and n_bins_")
+        return [np.linspace(low, high, n + 1) for low, high, n in zip(*self._bins, strict=True)]
+
+    @property
+    def _bins(self) -> Bins:
+        return Bins(self.range_[:, 0], self.range_[:, 1], self.n_bins_)
+
+    def _fit(self, data: Dataset, X: Any) -> None:
+        counts, edges = self._given(data.n_features)
+        with data.cached_floats() as rows:
+            scratch = rows.layout.block_rows * _row_bytes(rows.n_features)
+            share = min(1.0, _SAMPLE_VALUES / rows.n_features / max(1, rows.n_rows))
+            extent, moments, squared_weights, sample = rows.sum(_survey, share, scratch=scratch)
+            require_weight(moments.weight)
+            low, high = (extent.low, extent.high) if edges is None else edges.T
+            if counts is None:
+                widths = _widths(moments, counted_rows(moments.weight, squared_weights), sample)
+                bins = _automatic(low, high, widths, extent.is_whole & (edges is None))
+            else:
+                bins = Bins(*_widened(low, high), counts)
+            found = rows.sum(tally, bins, scratch=scratch)
+        if not len(found.weights):
+            raise ValueError("No row lies within the range.")
+        self.n_bins_, self.range_ = bins.counts, np.column_stack([bins.low, bins.high])
+        self.bins_, self.counts_ = np.ascontiguousarray(found.places.T), found.weights
+        self.n_occupied_ = len(found.weights)
+
+    def _given(self, n_columns: int) -> tuple[Vector | None, Matrix | None]:
+        """The numbers of bins and the outer edges, checked, where they are given."""
+        counts = edges = None
+        if not isinstance(self.bins, str):
+            counts = np.array([self.bins] * n_columns if np.isscalar(self.bins) else self.bins)
+            is_count = counts.dtype.kind in "iu" and ((counts >= 1) & (counts <= _MOST_BINS)).all()
+            if counts.shape != (n_columns,) or not is_count:
+                raise ValueError(
+                    f"bins must be one whole number from 1 to {_MOST_BINS:,}, or one for each of "
+                    f"the {n_columns} columns, not {self.bins!r}."
+                )
+        if self.range is not None:
+            edges = np.atleast_2d(np.asarray(self.range, np.float64))
+            if edges.shape != (n_columns, 2) or not np.all(
+                np.isfinite(edges) & (np.diff(edges) > 0)
+            ):
+                raise ValueError(
+                    f"range must have a lower and a higher edge for each of the {n_columns} "
+                    f"columns, not {self.range!r}."
+                )
+        return counts if counts is None else counts.astype(np.int64), edges
+
+    def _log_density(self, schema: Schema) -> RowFunction:
+        bins = self._bins
+        logs = np.log(self.counts_ / self.counts_.sum()) - np.log(bins.widths).sum()
+        function = partial(look_up, bins, bins.keys(self.bins_.T), logs)
+        return RowFunction(function, LOG_DENSITY, _row_bytes(self.n_features_in_))
+
+
+def _row_bytes(n_columns: int) -> int:
+    return _BYTES_A_VALUE * n_columns + _BYTES_A_ROW
+
+
+def _survey(block: Block, share: float) -> tuple[_Extent | None, Moments, float, Sample]:
+    moments, weights = moments_of(block.values, block.weights), block.weights_or_ones()
+    values = dense(block.values)
+    columns, extent = (values if weights.all() else values[weights > 0]).T.astype(float, "C"), None
+    if columns.size:
+        is_whole = (columns == np.floor(columns)).all(axis=1)
+        extent = _Extent(columns.min(axis=1), columns.max(axis=1), is_whole)
+    return extent, moments, float(weights @ weights), draw_evenly(block, 0, share)
+
+
+def _widths(moments: Moments, n_rows: float, drawn: Sample) -> Vector:
+    """Scott's rule, with the spread from the quartiles where outliers have inflated it."""
+    spreads, sample = np.sqrt(moments.variance), drawn.block()
+    if sample.n_rows:
+        options: dict[str, Any] = {"weights": sample.weights, "method": "inverted_cdf", "axis": 0}
+        lower, upper = np.quantile(dense(sample.values).astype(float), [0.25, 0.75], **options)
+        spreads = np.where(
+            upper > lower, np.minimum(spreads, (upper - lower) / _QUARTILES_APART), spreads
+        )
+    return 3.5 * spreads * n_rows ** (-1 / (len(spreads) + 2))
+
+
+def _automatic(low: Vector, high: Vector, widths: Vector, is_whole: Vector) -> Bins:
+    low, high = _widened(low - is_whole / 2, high + is_whole / 2)
+    # Bins that held now one whole number and now two would show a pattern that is not there.
+    widths = np.where(is_whole, widths.round().clip(1), np.where(widths > 0, widths, high - low))
+    counts = np.ceil((high - low) / widths).clip(1, _MOST_BINS)
+    high = np.where(is_whole, np.maximum(high, low + counts * widths), high)
+    return Bins(low, high, counts.astype(np.int64))
+
+
+def _widened(low: Vector, high: Vector) -> tuple[Vector, Vector]:
+    """A column that has one value gets a range of 1 around it, as in NumPy."""
+    margin = np.where(low == high, np.maximum(0.5, np.spacing(abs(low))), 0)
+    return low - margin, high + margin
