@@ -31,7 +31,7 @@ def _on_dask(work: Callable[[], Any]) -> Callable[[], Any]:
     return limited
 
 
-def _variance_left(X: Any) -> Callable[[Any], float]:
+def variance_left(X: Any) -> Callable[[Any], float]:
     """The share of the variance that a model's components leave out, measured in float64."""
     pieces = [slice(first, first + 20_000) for first in range(0, X.shape[0], 20_000)]
     mean = np.ravel(X.mean(axis=0, dtype=np.float64))
@@ -58,7 +58,7 @@ def pca_tall() -> Contest:
         "dask-ml, randomized": with_dask_ml("randomized", _RANDOMIZED_CHUNKS),
         "dask-ml, tsqr": with_dask_ml("tsqr", _QR_CHUNKS),
     }
-    return Contest(contenders, _variance_left(X), tolerance=1e-7)
+    return Contest(contenders, variance_left(X), tolerance=1e-7)
 
 
 def pca_fashion() -> Contest:
@@ -72,7 +72,7 @@ def pca_fashion() -> Contest:
         "X.T @ X and eigh": bare,
         "scikit-learn": lambda: sklearn.decomposition.PCA(50).fit(X),
     }
-    return Contest(contenders, _variance_left(X), tolerance=1e-7)
+    return Contest(contenders, variance_left(X), tolerance=1e-7)
 
 
 def pca_wide() -> Contest:
@@ -83,7 +83,7 @@ def pca_wide() -> Contest:
         "dunsup": lambda: du.PCA(20, random_state=0).fit(X),
         "scikit-learn": lambda: sklearn.decomposition.PCA(20, random_state=0).fit(X),
     }
-    return Contest(contenders, _variance_left(X), tolerance=1e-5)
+    return Contest(contenders, variance_left(X), tolerance=1e-5)
 
 
 def pca_sparse() -> Contest:
@@ -103,7 +103,7 @@ def pca_sparse() -> Contest:
         "dunsup": lambda: du.PCA(50, random_state=0).fit(X),
         "scikit-learn": lambda: sklearn.decomposition.PCA(50, random_state=0).fit(X),
     }
-    return Contest(contenders, _variance_left(X), tolerance=1e-4)
+    return Contest(contenders, variance_left(X), tolerance=1e-4)
 
 
 def tall_svd(condition: float, with_u: bool) -> Contest:

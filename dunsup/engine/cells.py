@@ -13,11 +13,10 @@ import numpy as np
 from dunsup.engine import passes
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.dataset import Dataset
-from dunsup.engine.grid import Coordinate, Grid
+from dunsup.engine.grid import ROUNDING, Coordinate, Grid
 from dunsup.numerics.arrays import Array, Matrix, Vector
 
-# Coordinates are equal if they differ by no more than storing them as float32 explains.
-_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+_REGRID = "Put the input on the grid that the model was fitted on."
 
 _log = logging.getLogger(__name__)
 
@@ -82,6 +81,11 @@ def _aligned(columns: Array, given: Grid, wanted: Grid) -> Array:
                 columns = columns.take(found, axis)
     if columns.squeeze().shape != tuple(size for size in wanted.shape if size != 1):
         raise ValueError(f"The model's rows are {wanted}, and the input's are {given}.")
+    # A curved grid has no labels to look its cells up by.
+    if all(wanted.labels(name) is None for name in ours) and (
+        name := wanted.other_coordinate(given)
+    ):
+        raise ValueError(f"The input's {name} is not the model's. {_REGRID}")
     return columns
 
 
@@ -96,13 +100,12 @@ def _positions(name: str, wanted: Coordinate, given: Coordinate) -> Vector:
     if not index.is_unique:
         raise ValueError(f"The input's {name} is not the model's, and has a label twice.")
     if "f" in (ours.dtype.kind, theirs.dtype.kind) and object not in (ours.dtype, theirs.dtype):
-        nearest = {"method": "nearest", "tolerance": _ROUNDING * np.abs(ours)}
+        nearest = {"method": "nearest", "tolerance": ROUNDING * np.abs(ours)}
     order = index.argsort()
     found = index[order].get_indexer(ours, **nearest)
     for label in ours[found < 0][:1]:
         raise ValueError(
-            f"The model needs {name}={label!s}, which the input does not have. Put the input on "
-            "the grid that the model was fitted on."
+            f"The model needs {name}={label!s}, which the input does not have. {_REGRID}"
         )
     return order[found]
 

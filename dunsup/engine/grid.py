@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dunsup.numerics.arrays import Array, Matrix, Vector
+
+ROUNDING = 4 * float(np.finfo(np.float32).eps)
+"""Coordinates are equal if they differ by this share, which storing them as float32 explains."""
 
 _LATITUDES = ("lat", "latitude", "lats", "nav_lat", "xlat", "tlat")
 _NORTH = ("degrees_north", "degree_north", "degrees_n", "degree_n", "degreesn", "degreen")
@@ -97,18 +101,41 @@ class Grid:
         found = self.coordinates.get(dimension)
         return found.values if found and found.dimensions == (dimension,) else None
 
+    def other_coordinate(self, other: Grid) -> str | None:
+        """The name of a coordinate that both grids have, with different values."""
+        for name in sorted(self.coordinates.keys() & other.coordinates.keys()):
+            ours, theirs = self.coordinates[name].values, other.coordinates[name].values
+            if ours.shape == theirs.shape and object not in (ours.dtype, theirs.dtype):
+                rounding = ROUNDING * ("f" in (ours.dtype.kind, theirs.dtype.kind))
+                if not np.allclose(ours, theirs, rounding, 0, equal_nan=True):
+                    return name
+            elif not np.array_equal(ours, theirs):
+                return name
+        return None
+
     def __getitem__(self, column: int) -> str:
         """A column's name in a message, such as "lat=22.5 lon=117.5" or "[3, 14]"."""
         cell = column if self.cells is None else self.cells[column]
         indices = list(map(int, np.unravel_index(cell, self.shape)))
         if self.dimensions is None:
             return str(indices)
-        return " ".join(
-            f"{name}[{index}]"
-            if (labels := self.labels(name)) is None
-            else f"{name}={labels[index]!s}"
-            for name, index in zip(self.dimensions, indices, strict=True)
-        )
+        return " ".join(map(self._place, self.dimensions, indices))
+
+    def names(self) -> list[str]:
+        """The name of each column in a table."""
+        cells = range(self.size) if self.cells is None else self.cells.tolist()
+        if self.dimensions is None:
+            return [f"column_{cell}" for cell in cells]
+        places = [
+            [self._place(dimension, index) for index in range(size)]
+            for dimension, size in zip(self.dimensions, self.shape, strict=True)
+        ]
+        names = list(map(" ".join, itertools.product(*places)))
+        return [names[cell] for cell in cells]
+
+    def _place(self, dimension: str, index: int) -> str:
+        labels = self.labels(dimension)
+        return f"{dimension}[{index}]" if labels is None else f"{dimension}={labels[index]!s}"
 
     def __str__(self) -> str:
         sizes = " x ".join(f"{size:,}" for size in self.shape)

@@ -83,6 +83,22 @@ class Estimator(BaseEstimator):
         """The shape and coordinates of the rows that the model was fitted on, if they had any."""
         return Grid.of_record(self.grid_) if hasattr(self, "grid_") else None
 
+    def unflatten(self, rows: Any) -> Any:
+        """Rows of the model's columns, such as `components_`, in the shape of its input's rows.
+
+        Cells that were left out are NaN. If the input named its dimensions, this is a `DataArray`.
+        """
+        check_is_fitted(self)
+        grid, rows = self.grid or Grid((self.n_features_in_,)), np.asarray(rows)
+        if rows.shape[-1:] != (grid.n_columns,):
+            raise ValueError(f"Expected rows of {grid.n_columns:,} columns, not {rows.shape}.")
+        values = grid.unflatten(rows.reshape(-1, grid.n_columns))
+        if grid.dimensions:
+            from dunsup.io.arrays.cubes import labelled
+
+            values = labelled(values, grid, "row", {})
+        return values if rows.ndim > 1 else values[0]
+
     def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
         """These results with the rows' ids, if they are not just `row_results` side by side.
 

@@ -11,7 +11,7 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from dunsup.engine import Block, Dataset, Schema, aside, collections
-from dunsup.engine.inputs import as_dataset, is_lazy
+from dunsup.engine.inputs import as_dataset, is_cube, is_lazy
 from dunsup.numerics.arrays import Rows, canonical, float_type, require_finite
 
 
@@ -78,8 +78,14 @@ def table_of(X: Any, *, for_results: bool = False, estimator: Any = None) -> Dat
         if names and all(isinstance(name, str) for name in names):
             return Dataset(data.source, data.schema._replace(names=names))
         return data
-    keep_chunks = for_results and collections.is_collection(X)
-    data = collections.from_collection(X, keep_chunks=True) if keep_chunks else as_dataset(X)
+    if is_cube(X):
+        from dunsup.io.arrays.cubes import cube_dataset
+
+        data = cube_dataset(X, keep_chunks=for_results)
+    elif for_results and collections.is_collection(X):
+        data = collections.from_collection(X, keep_chunks=True)
+    else:
+        data = as_dataset(X)
     if data.schema.text:
         raise ValueError("The input is text. Count its words with CountVectorizer first.")
     if not data.schema.row_shape:
@@ -102,6 +108,10 @@ def in_kind_of(X: Any, results: Dataset) -> Any:
     """Results for the rows of `X`: lazy if `X` is, and computed at once if not."""
     if isinstance(X, Dataset):
         return results
+    if is_cube(X):
+        from dunsup.io.arrays.cubes import cube_like
+
+        return cube_like(X, results)
     if is_lazy(X):
         return results.to_dask()
     with aside():  # Sending rows to a cluster and back would take longer than the work.

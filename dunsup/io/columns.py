@@ -6,6 +6,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -210,15 +211,18 @@ def listed(items: Iterable[str]) -> str:
 
 
 def _whole_array(layouts: Mapping[str, Columns], options: ReadOptions) -> Selection | None:
-    """All columns of an array, if no option names any. There may be millions."""
+    """All columns of an array, after its ids, if no option names any. There may be millions."""
     columns, *others = layouts.values()
-    first = next(iter(columns.values()), None)
-    if others or options.names or first is None or first.dtype is None or first.aside:
+    ids = list(takewhile(lambda name: columns[name].aside == "id", columns))
+    features = tuple(islice(columns, len(ids), None))
+    if others or options.names or len(features) < 2 or "id" in columns:
         return None
-    if len(columns) == 1 or "id" in columns or not all(c is first for c in columns.values()):
+    first, rest = columns[features[0]], islice(columns.values(), len(ids), None)
+    if first.dtype is None or first.aside or not all(column is first for column in rest):
         return None
-    dtypes = (first.dtype,) * len(columns)
-    return Selection(tuple(columns), dtypes, pa.schema([]), gap_numbers=options.gap_numbers)
+    fields = pa.schema([_id_field(name, layouts) for name in ids if options.ids is None])
+    dtypes, left_out = (first.dtype,) * len(features), dict.fromkeys(ids, "id")
+    return Selection(features, dtypes, fields, None, options.gap_numbers, left_out)
 
 
 def _with_entries(options: ReadOptions, known: Columns) -> ReadOptions:

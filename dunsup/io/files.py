@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -19,6 +20,9 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 # Such folders keep the files of deleted rows, and only their logs tell which those are.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+# Cell Ranger's files for one matrix, whose names may all start with that of their sample.
+_OF_CELL_RANGER = re.compile(r"(.*)(matrix\.mtx|barcodes\.tsv|features\.tsv|genes\.tsv)(\.gz)?")
+_SMALL_FETCH = 2**16
 
 
 class File(NamedTuple):
@@ -38,8 +42,12 @@ class File(NamedTuple):
     def is_local(self) -> bool:
         return isinstance(self.system, LocalFileSystem)
 
-    def open(self) -> IO[bytes]:
-        return Path(self.path).open("rb") if self.is_local else self.system.open(self.path, "rb")
+    def open(self, *, in_order: bool = True) -> IO[bytes]:
+        """A stream. Unless it is read `in_order`, it fetches little more than it is asked for."""
+        if self.is_local:
+            return Path(self.path).open("rb")
+        ahead = {} if in_order else {"block_size": _SMALL_FETCH}
+        return self.system.open(self.path, "rb", **ahead)
 
     def read(self, start: int, stop: int) -> bytes:
         """The bytes of a range, as far as the file reached when it was found."""
@@ -86,7 +94,24 @@ def find_files(paths: Paths, is_data: Callable[[File], bool]) -> list[File]:
     found = {
         (file.system, file.path): file for path in typed for file in _find(os.fspath(path), is_data)
     }
+    # The names of a matrix's cells and genes are no data of their own.
+    for file in list(found.values()):
+        for companion in companions(file).values():
+            found.pop((companion.system, companion.path), None)
     return sorted(found.values(), key=_natural_order)
+
+
+def companions(file: File) -> dict[str, File]:
+    """The `barcodes` and `features` that stand beside a matrix, if it is one of Cell Ranger's."""
+    path, name = _OF_CELL_RANGER.fullmatch(file.path), _OF_CELL_RANGER.fullmatch(file.name)
+    if not (path and name and path[2] == "matrix.mtx"):
+        return {}
+    found = {}
+    for kind, zipped in product(["barcodes", "genes", "features"], ["", ".gz"]):
+        if file.system.isfile(beside := f"{path[1]}{kind}.tsv{zipped}"):
+            size, shown = file.system.size(beside), f"{name[1]}{kind}.tsv{zipped}"
+            found[kind.replace("genes", "features")] = File(file.system, beside, shown, size)
+    return found
 
 
 def without_secrets(url: str) -> str:

@@ -12,6 +12,8 @@ from dunsup.io.files import File
 
 # What an id of text is taken to need, with its offset, where blocks are sized.
 _TEXT_BYTES = 32
+# A categorical column is taken to become 32 columns of float64.
+_LEVELS_BYTES = 256
 
 
 class Piece(NamedTuple):
@@ -65,6 +67,7 @@ class Format(NamedTuple):
 def row_bytes(selection: Selection) -> int:
     """About the size of a decoded row with its ids and weight, but for its text or entries."""
     extras = _TEXT_BYTES * len(selection.ids) + 8 * (selection.weights is not None)
+    extras += _LEVELS_BYTES * len(selection.levels)
     return len(selection.features) * selection.dtype.itemsize + extras
 
 

@@ -3,12 +3,13 @@
 import os
 import re
 
-from dunsup.io import csv, jsonl, npy, parquet, plain, zarr
+from dunsup.io import csv, hdf5, jsonl, npy, parquet, plain, zarr
 from dunsup.io.columns import ReadOptions
 from dunsup.io.csv.head import read_head, separator_around
 from dunsup.io.files import File
 from dunsup.io.format import Format
 from dunsup.io.lines import HEAD_BYTES
+from dunsup.io.single_cell import tenx
 from dunsup.io.sparse import coordinates, ldac, npz
 from dunsup.storage.atomic import PathLike
 
@@ -23,6 +24,7 @@ ZARR = Format(
 CSV = Format("CSV", _also_gzipped(".csv", ".tsv", ".txt"), csv.open_files, csv.write)
 UCI = Format("a UCI bag of words", _also_gzipped(".uci"), coordinates.open_uci)
 LDAC = Format("LDA-C", _also_gzipped(".ldac", ".lda-c"), ldac.open_files)
+NPY = Format("npy", (".npy",), npy.open_files, npy.write, holds_ids=False)
 PLAIN = Format("plain text", (), plain.open_files)
 FORMATS = (
     ZARR,
@@ -35,9 +37,15 @@ FORMATS = (
     ),
     CSV,
     Format("JSON Lines", _also_gzipped(".jsonl", ".ndjson", ".json"), jsonl.open_files),
-    Format("npy", (".npy",), npy.open_files, npy.write, holds_ids=False),
+    NPY,
+    Format(
+        "HDF5",
+        (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc", ".nc4"),
+        hdf5.open_files,
+        has_arrays=True,
+    ),
     Format("npz", (".npz",), npz.open_files, holds_ids=False, write_sparse=npz.write),
-    Format("Matrix Market", _also_gzipped(".mtx", ".mm"), coordinates.open_matrix_market),
+    Format("Matrix Market", _also_gzipped(".mtx", ".mm"), tenx.open_matrix_market, has_arrays=True),
     UCI,
     LDAC,
 )

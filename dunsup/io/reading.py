@@ -19,6 +19,7 @@ from dunsup.engine.cells import without_empty_cells
 from dunsup.engine.job import Probe
 from dunsup.engine.sources import Origin
 from dunsup.io import foreign, places
+from dunsup.io.arrays.dense import grid_of
 from dunsup.io.columns import TEXT, ReadOptions, Selection, holds_levels, is_id, listed, select
 from dunsup.io.files import File, Paths, find_files
 from dunsup.io.format import Format, Input, Piece
@@ -250,6 +251,8 @@ def dataset_of(
     blocks = _gathered([piece for of_input in pieces for piece in of_input], size)
     lengths = [sum(piece.n_rows for piece in block) for block in blocks]
     schema = _schema(inputs, selection)._replace(ids=ids, weighted=selection.weights is not None)
+    raw_counts = any(getattr(input, "raw_counts", False) for input in inputs)
+    schema = schema._replace(grid=grid_of(inputs, selection), raw_counts=raw_counts)
     ends = [input.file for input in inputs[:: max(1, len(inputs) - 1)]]
     data = Dataset.from_loaders(
         [partial(_load, [piece.load for piece in block]) for block in blocks],
@@ -313,8 +316,8 @@ def _common_format(files: Sequence[File], options: ReadOptions) -> Format:
             foreign.refuse_by_name(file)
             raise ValueError(
                 f"{file.name} is not of a format that dunsup reads. Save it as, or name it, "
-                ".csv, .csv.gz, .parquet, .zarr, .npy, .jsonl, .npz, .mtx or .ldac. For plain "
-                "text, pass --text."
+                ".csv, .csv.gz, .parquet, .zarr, .npy, .h5, .h5ad, .nc, .jsonl, .npz, .mtx or "
+                ".ldac. For plain text, pass --text."
             )
         examples.setdefault(format, file)
     if len(examples) > 1:
@@ -330,7 +333,7 @@ def _width(input: Input) -> str:
 def _tell(selection: Selection, input: Input) -> None:
     count = len(selection.features)
     used = f"Using {count:,} column{'s' * (count != 1)}"
-    if count and (input.named or selection.left_out):
+    if count and (input.named or set(selection.left_out.values()) - {"id"}):
         lists = Counter(input.columns[name].within or name for name in selection.features)
         used += f": {listed(name + f' ({n:,} numbers)' * (n > 1) for name, n in lists.items())}"
     others = f" Categorical: {listed(selection.levels)}." if selection.levels else ""

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dunsup.engine import aside
+from dunsup.engine.grid import Grid
 from dunsup.estimator.saving import read_model, steps_of
 from dunsup.io.frames import rows_of
 from dunsup.io.writing import writer_for
 from dunsup.topics.base import CountModel, leading_columns
 from dunsup.workflow.documents import is_topic_model
+from dunsup.workflow.maps import write_maps
 from dunsup.workflow.running import outputs
 
 WORDS_SHOWN = 10
@@ -72,12 +74,10 @@ def centres(model: Any) -> pd.DataFrame:
 
 def components(model: Any) -> pd.DataFrame:
     """The components of the last step that has any, as weights on that step's input."""
-    for _, step in reversed(steps_of(model)):
-        if hasattr(step, "components_"):
-            n_components, n_columns = step.components_.shape
-            index = pd.RangeIndex(n_components, name="component")
-            return pd.DataFrame(step.components_, index, _column_names(step, n_columns))
-    raise ValueError(f"A model of {steps_of(model)[-1][1].method} has no components.")
+    step = _with_components(model)
+    n_components, n_columns = step.components_.shape
+    index = pd.RangeIndex(n_components, name="component")
+    return pd.DataFrame(step.components_, index, _column_names(step, n_columns))
 
 
 def topics(model: Any, n_words: int = _WORDS_EXPORTED) -> pd.DataFrame:
@@ -107,17 +107,28 @@ def export(
     """Write one of the `EXPORTS` of a stored model. `n_words` is for the topics."""
     if n_words is not None and what != "topics":
         raise ValueError(f"--words does not apply to --export {what}.")
-    write_rows = writer_for(target)
+    model = read_model(model_path).model
     with outputs([target], [model_path], overwrite=overwrite) as (draft,), aside():
-        table = EXPORTS[what](read_model(model_path).model, *filter(None, [n_words]))
+        table = EXPORTS[what](model, *filter(None, [n_words]))
         table.index.names = [
             f"cluster_{name}" if name in table.columns else name for name in table.index.names
         ]
-        write_rows(rows_of(table), draft)
+        step = _with_components(model) if what == "components" else steps_of(model)[0][1]
+        if what != "topics" and (grid := step.grid) and grid.n_columns == len(table.columns):
+            write_maps(table, grid, what, target, draft)
+        else:
+            writer_for(target)(rows_of(table), draft)
 
 
-def _column_names(model: Any, count: int) -> list[str]:
-    return feature_names(model) or [f"column_{index}" for index in range(count)]
+def _with_components(model: Any) -> Any:
+    for _, step in reversed(steps_of(model)):
+        if step.method != "dbscan" and hasattr(step, "components_"):  # DBSCAN's are core rows.
+            return step
+    raise ValueError(f"A model of {steps_of(model)[-1][1].method} has no components.")
+
+
+def _column_names(step: Any, count: int) -> list[str]:
+    return feature_names(step) or (step.grid or Grid((count,))).names()
 
 
 def _small_attributes(step: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from dunsup.estimator import Estimator
 from dunsup.io import gaps
 from dunsup.io.columns import ReadOptions
 from dunsup.preprocessing import LogScaler, Normalizer, OneHotEncoder, SimpleImputer
+from dunsup.preprocessing.weighter import ColumnWeighter
 from dunsup.text import CountVectorizer
 from dunsup.workflow.documents import count_words, is_text_step, is_topic_model, vectorizer
 from dunsup.workflow.methods import SEED, Method, flag_of, methods
@@ -28,11 +30,14 @@ class Preparation:
     """The columns to take the logarithm of. True stands for all numbers."""
     tfidf: bool | None = None
     standardize: bool = False
+    column_weights: str | None = None
     pca: str | float | None = None
 
 
 _USUAL_TOTAL = 10_000
 _NOTHING, _AS_USUAL = Preparation(), ReadOptions()
+
+_log = logging.getLogger(__name__)
 
 
 def build_steps(
@@ -58,6 +63,9 @@ def build_steps(
         steps.append(known["tfidf"].build({}))
     if preparation.standardize:
         steps.append(known["standardize"].build({}))
+    if preparation.column_weights is not None:
+        flags = {"weights": "--column-weights"}
+        steps.append(Method(ColumnWeighter).build({"weights": preparation.column_weights}, flags))
     if preparation.pca is not None:
         seed = {SEED: parameters[SEED]} if SEED in parameters else {}
         values = {"n_components": preparation.pca, **seed}
@@ -74,6 +82,11 @@ def training_rows(
     """
     if isinstance(steps[0], CountVectorizer):
         return steps[1:], count_words(steps[0], data)
+    if data.schema.raw_counts and not any(map(_takes_counts, steps)):
+        _log.info(
+            "The input holds raw counts, so the result will mostly follow each cell's total. "
+            "The usual cure is --normalize-total --log."
+        )
     drops_rows = gaps.drops_rows(data)
     if len(steps) > 1 or reused or drops_rows:  # A lone iterative method keeps a cache of its own.
         data = (data if data.dtype == np.float16 else data.floats()).cache()
@@ -93,6 +106,10 @@ def prepare(steps: Sequence[Any], data: Dataset) -> Dataset:
             step.set_params(columns=list(steps[0].passed_))
         data = step.fit(data).transform(data)
     return data
+
+
+def _takes_counts(step: Estimator) -> bool:
+    return isinstance(step, Normalizer | LogScaler) or is_text_step(step) or is_topic_model(step)
 
 
 def _for_table(preparation: Preparation, reading: ReadOptions, last: Estimator) -> list[Estimator]:

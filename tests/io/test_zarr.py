@@ -81,15 +81,10 @@ def test_a_group_is_read_if_it_has_one_array():
     group["x"] = VALUES
     np.testing.assert_array_equal(du.read("a.zarr"), VALUES)
     group["y"] = VALUES[:, 0]
-    with pytest.raises(ValueError, match=r"2 arrays \(x, y\).*a\.zarr/x"):
+    with pytest.raises(ValueError, match=r"2 arrays: x \(1,003 x 6\), y.*--array"):
         du.read("a.zarr")
     np.testing.assert_array_equal(du.read("a.zarr/y"), VALUES[:, 0])
-
-
-def test_packed_values_are_not_taken_as_they_are_stored():
-    zarr.create_array("a.zarr", data=VALUES, attributes={"scale_factor": 0.1})
-    with pytest.raises(ValueError, match="scale_factor"):
-        du.read("a.zarr")
+    np.testing.assert_array_equal(du.read("a.zarr", array="x"), VALUES)
 
 
 def test_a_block_is_decoded_with_no_second_copy():

@@ -77,12 +77,10 @@ def open_uci(files: Sequence[File], options: ReadOptions) -> list[CoordinateInpu
     return inputs
 
 
-def open_matrix_market(files: Sequence[File], options: ReadOptions) -> list[CoordinateInput]:
-    """Read the header of each file."""
-    return [_open_matrix_market(file, len(options.vocabulary or ())) for file in files]
-
-
-def _open_matrix_market(file: File, n_words: int) -> CoordinateInput:
+def open_matrix_market(
+    file: File, *, n_words: int = 0, transposed: bool = False
+) -> CoordinateInput:
+    """Read a file's header. It is also `transposed` if only its rows are as many as the words."""
     opened, lines = LineFile.open(file, "Matrix Market", _LEAST_LINES)
     text = b"".join(lines)
     if not (banner := _BANNER.match(text)):
@@ -97,7 +95,8 @@ def _open_matrix_market(file: File, n_words: int) -> CoordinateInput:
     if not (sizes := comments and _UCI_HEADER.match(text, comments.end())):
         raise file.damaged("its comments are not followed by its rows, columns and entries")
     n_rows, n_columns, n_entries = map(int, sizes.groups()[:3])
-    if transposed := n_rows == n_words != n_columns:
+    if n_rows == n_words != n_columns:
+        transposed = True
         _log.info("%s has a row for each word, so its columns are the documents.", file.name)
     are_counts = bool(n_words) and field == "integer"
     sized = text[: sizes.end()], (n_rows, n_columns), n_entries

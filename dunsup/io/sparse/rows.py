@@ -36,6 +36,7 @@ class SparseInput:
     """A file of a sparse matrix. Its `columns` are only the ids that it stores."""
 
     named, flat, counted = True, False, True
+    raw_counts = False
     columns: Columns = {}  # noqa: RUF012
 
     file: File

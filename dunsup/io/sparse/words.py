@@ -84,7 +84,9 @@ def with_words(data: Dataset, words: Sequence[str]) -> Dataset:
             f"The input lacks {absent:,} of the {len(columns):,} words, which count as 0.",
             stacklevel=2,
         )
-    schema = Schema((len(words),), data.dtype, tuple(words), sparse=True)
+    schema = Schema(
+        (len(words),), data.dtype, tuple(words), sparse=True, raw_counts=data.schema.raw_counts
+    )
     return data.map(partial(_moved, targets, len(words)), schema)
 
 

@@ -1,44 +1,85 @@
-"""Rows of a Zarr array, decoded with as few copies as its codecs allow."""
+"""A Zarr array, decoded with as few copies as its codecs allow."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import base64
+from typing import Any
 
 import numcodecs
 import numpy as np
-import pyarrow as pa
 import zarr
 from zarr.codecs import BytesCodec, ZstdCodec
 
+from dunsup.io.arrays.stored import Index, Stored
 from dunsup.io.files import File
 from dunsup.numerics.arrays import Array
 
 DAMAGE = (ValueError, RuntimeError, TypeError, KeyError, EOFError, AttributeError)
+_DIMENSIONS = "_ARRAY_DIMENSIONS"
 _END_MARK = np.frombuffer(b"\xa5unfilled\x5a", np.uint8)
 
 
-class Store(NamedTuple):
-    """What a task needs to read rows."""
+class ZarrArray(Stored):
+    """One array of a store.
 
-    file: File
-    values: zarr.Array
-    names: tuple[str, ...]
-    ids: pa.Schema
-    id_arrays: dict[str, Any]
-    is_ours: bool
-    """We write every chunk. In others' stores, one that is absent stands for the fill value."""
+    We write every chunk of our own. In others' stores, an absent one stands for the fill value.
+    """
 
+    def __init__(self, file: File, array: zarr.Array, *, is_ours: bool = False) -> None:
+        self._file, self._array, self._is_ours = file, array, is_ours
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self.shard_rows = array.shards[0] if array.shards else None
+        self.attributes = attributes = dict(array.attrs)
+        names: Any = attributes.get(_DIMENSIONS) or getattr(array.metadata, "dimension_names", None)
+        self.dimensions = (
+            tuple(names) if names and all(names) and len(names) == array.ndim else None
+        )
+        # xarray keeps the mark of a missing value as version 2's fill value, or packs it as bytes.
+        if array.metadata.zarr_format == 2 and self.dimensions and array.fill_value is not None:
+            attributes.setdefault("_FillValue", array.fill_value)
+        elif self.dtype.kind == "f" and isinstance(fill := attributes.get("_FillValue"), str):
+            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")[0]
 
-def read_rows(store: Store, array: zarr.Array, start: int, stop: int) -> Array:
-    """Rows of an array, in a buffer of their own."""
-    step, codec = (array.shards or array.chunks)[0], _sole_codec(array)
-    if codec and store.file.is_local and start % step == 0:
-        return _decoded_in_place(store, array, codec, start, stop)
-    for index in range(start // step, -(-stop // step)) if store.is_ours else ():
-        if not store.file.system.exists(_chunk_path(store, array, index)):
-            raise _missing_chunk(index, step)
-    values = np.asarray(array[start:stop])
-    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+    def read(self, index: Index) -> Array:
+        (start, stop), step = (index[0].start, index[0].stop), self.shard_rows or self.chunks[0]
+        codec = _sole_codec(self._array) if self._file.is_local else None
+        with self._file.reading(*DAMAGE):
+            if codec and index[1:] == tuple(slice(0, size) for size in self.shape[1:]):
+                return self._decoded_in_place(codec, start, stop)
+            for number in range(start // step, -(-stop // step)) if start < stop else ():
+                self._require_ours(number)
+            return np.asarray(self._array[index])
+
+    def _decoded_in_place(self, codec: Any, start: int, stop: int) -> Array:
+        # Zarr would hold three copies of the rows, and make the last on the one thread that it has.
+        step, values = self.chunks[0], np.empty((stop - start, *self.shape[1:]), self.dtype)
+        for top in range(start - start % step, stop, step) if start < stop else ():
+            first, last = max(start, top), min(stop, top + step)
+            rows = values[first - start : last - start]
+            chunk = rows if len(rows) == step else np.empty(self.chunks, self.dtype)
+            try:
+                stored = self._file.system.cat_file(self._path(top // step))
+            except FileNotFoundError:
+                self._require_ours(top // step)
+                stored = None
+            if stored is None or not _fills(codec, stored, chunk):
+                rows[...] = self._array[first:last]
+            elif chunk is not rows:
+                rows[...] = chunk[first - top : last - top]
+        return values
+
+    def _require_ours(self, number: int) -> None:
+        """Raise if a chunk of ours is missing, or if a local store has gone."""
+        file = self._file
+        if (self._is_ours or file.is_local) and not file.system.exists(
+            self._path(number) if self._is_ours else file.path
+        ):
+            first = number * (self.shard_rows or self.chunks[0])
+            raise ValueError(f"the chunk that starts at row {first:,} is missing")
+
+    def _path(self, number: int) -> str:
+        key = self._array.metadata.encode_chunk_key((number,) + (0,) * (len(self.shape) - 1))
+        return "/".join(filter(None, [self._file.path, self._array.path, key]))
 
 
 def _sole_codec(array: zarr.Array) -> Any:
@@ -54,23 +95,6 @@ def _sole_codec(array: zarr.Array) -> Any:
     return numcodecs.Zstd() if is_plain and np.little_endian and kinds == [ZstdCodec] else None
 
 
-def _decoded_in_place(store: Store, array: zarr.Array, codec: Any, start: int, stop: int) -> Array:
-    # Zarr would hold three copies of the rows, and make the last on the one thread that it has.
-    step = array.chunks[0]
-    values = np.empty((stop - start, *array.shape[1:]), array.dtype)
-    for top in range(start, stop, step):
-        rows = values[top - start : top - start + step]
-        try:
-            stored = store.file.system.cat_file(_chunk_path(store, array, top // step))
-        except FileNotFoundError:
-            if store.is_ours or not store.file.system.exists(store.file.path):
-                raise _missing_chunk(top // step, step) from None
-            stored = None
-        if stored is None or len(rows) < step or not _fills(codec, stored, rows):
-            rows[...] = array[top : top + len(rows)]
-    return values
-
-
 def _fills(codec: Any, stored: bytes, rows: Array) -> bool:
     """Decode a chunk into `rows`. Codecs say nothing when it is too short to fill them."""
     buffer = rows.reshape(-1).view(np.uint8)
@@ -78,12 +102,3 @@ def _fills(codec: Any, stored: bytes, rows: Array) -> bool:
     end[:] = _END_MARK[: len(end)]
     codec.decode(stored, out=buffer)
     return not np.array_equal(end, _END_MARK[: len(end)])
-
-
-def _chunk_path(store: Store, array: zarr.Array, index: int) -> str:
-    key = array.metadata.encode_chunk_key((index, 0)[: array.ndim])
-    return "/".join(filter(None, [store.file.path, array.path, key]))
-
-
-def _missing_chunk(index: int, step: int) -> ValueError:
-    return ValueError(f"the chunk that starts at row {index * step:,} is missing")

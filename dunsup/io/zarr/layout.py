@@ -9,14 +9,15 @@ Sparse rows have other arrays in the place of `values`: see `sparse`.
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable
+import json
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dunsup.engine import Schema
-from dunsup.io.columns import Columns
+from dunsup.io.arrays.stored import Labels, Stored, Tree
 from dunsup.io.tables import columns_of
 from dunsup.numerics.arrays import Array
 
@@ -34,6 +35,10 @@ def describe(schema: Schema) -> dict[str, Any]:
         description["columns"] = list(schema.names)
     if schema.column_dtypes:
         description["column_dtypes"] = [dtype.name for dtype in schema.column_dtypes]
+    if schema.grid:
+        description["grid"] = json.loads(
+            json.dumps(schema.grid.record(), default=np.ndarray.tolist)
+        )
     if schema.ids is not None:
         description["ids"] = schema.ids.names
         description["id_types"] = base64.b64encode(schema.ids.serialize()).decode()
@@ -47,10 +52,14 @@ def ids_of(description: dict[str, Any]) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(description["id_types"])))
 
 
-def id_columns(file: str, ids: pa.Schema) -> Columns:
+def id_labels(tree: Tree, ids: pa.Schema) -> dict[str, Labels]:
     """A store's ids as columns, which are never features."""
-    columns = columns_of(file, ids, ())
-    return {name: column._replace(dtype=None, aside="id") for name, column in columns.items()}
+    columns, labels = columns_of(tree.file.name, ids, ()), {}
+    for index, field in enumerate(ids):
+        nulls = tree.needed(f"id_{index}_is_null") if field.nullable else None
+        read = partial(_decode_id, field.type, tree.needed(f"id_{index}"), nulls)
+        labels[field.name] = Labels(columns[field.name]._replace(dtype=None, aside="id"), read)
+    return labels
 
 
 def encode_ids(ids: pa.Table) -> dict[str, Array]:
@@ -67,19 +76,16 @@ def encode_ids(ids: pa.Table) -> dict[str, Array]:
     return arrays
 
 
-def decode_id(ids: pa.Schema, name: str, read: Callable[[str], Array]) -> pa.Array:
-    """An id's column, given a function that reads the same rows of any array of the group."""
-    index, field = ids.get_field_index(name), ids.field(name)
-    values: Any = read(f"id_{index}")
-    nulls = read(f"id_{index}_is_null") if field.nullable else None
+def _decode_id(
+    kind: pa.DataType, array: Stored, gaps: Stored | None, start: int, stop: int
+) -> pa.Array:
+    values, nulls = array.rows(start, stop), gaps and gaps.rows(start, stop)
     if values.dtype.kind == "T":
         values = values.astype(object)
-    if field.type == pa.binary():
+    if kind == pa.binary():
         digits = pa.array(values, mask=nulls).to_pylist()
-        return pa.array(
-            [text if text is None else bytes.fromhex(text) for text in digits], field.type
-        )
-    return pa.array(values, _stored_type(field.type), mask=nulls).cast(plain_type(field.type))
+        return pa.array([text if text is None else bytes.fromhex(text) for text in digits], kind)
+    return pa.array(values, _stored_type(kind), mask=nulls).cast(plain_type(kind))
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
