@@ -53,7 +53,9 @@ class File(NamedTuple):
         """The bytes of a range, as far as the file reached when it was found."""
         stop = min(stop, self.size)
         with self.reading():
-            content = self.system.cat_file(self.path, start, stop) if start < stop else b""
+            content = (
+                self.system.cat_file(self.path, start=start, end=stop) if start < stop else b""
+            )
         if len(content) < stop - start:
             raise self.damaged("it has become shorter since it was opened")
         return content
