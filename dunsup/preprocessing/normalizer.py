@@ -28,8 +28,8 @@ _SHORTEST, _LONGEST = 1e-12, 1e18
 class Normalizer(OneToOneFeatureMixin, Transformer):
     """Scale each row to unit length, so that only its direction counts.
 
-    It is exact for values of any size, and learns nothing: `fit` makes one pass to check the
-    values, and `transform` works without it. Rows of zeros stay zero and sparse rows stay sparse.
+    It is exact for values of any size. `fit` makes one pass to check the values, and `transform`
+    works without it. Rows of zeros stay zero and sparse rows stay sparse.
 
     Parameters
     ----------

@@ -91,7 +91,9 @@ def test_the_header_is_told_from_a_row(content, names, n_rows):
     assert (data.feature_names, data.n_rows) == (names, n_rows)
 
 
-@pytest.mark.parametrize("content", ["0,1\n3,4\n", "2019,2020\n1999,2005\n", "1,tbd,3\n4,5,6\n"])
+@pytest.mark.parametrize(
+    "content", ["0,1\n3,4\n", "2019,2020\n1999,2005\n", "1,tbd,3\n4,5,6\n", ",5,10\na,1,2\n"]
+)
 def test_an_ambiguous_first_line_needs_the_option(content):
     with pytest.raises(ValueError, match="--header or --no-header"):
         du.read(saved(content))
@@ -113,6 +115,11 @@ def test_ids_stay_text(ids_of):
 )
 def test_dates_and_the_like_are_text(cell):
     assert du.read(saved(f"t,x\n{cell},1\n{cell},2\n")).feature_names == ["x"]
+
+
+def test_days_and_seconds_are_dates_only_under_such_a_name():
+    saved("Order Date,timestamp,income,day\n45306,1700000000,45306,3\n45310,1700000060,45310,4\n")
+    assert du.read("a.csv").feature_names == ["income", "day"]
 
 
 def test_an_index_that_pandas_wrote_is_no_feature():
@@ -156,7 +163,8 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
         ("x\n1,5\n2,5\n", "decimal commas, pass --separator ';'"),
         ("Sales\n1,2,3\n4,5,6\n", "line 1 has 1 cell.*--skip-rows 1"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1 has 2 cells"),
-        ("x,y\nkg,m\n1,2\n3,4\n", 'line 2, column "x": "kg" is not a number'),
+        ("x,y\nkg,m\n1,2\n3,4\n", "line 2 has no numbers .kg, m.*units"),
+        ("gene,10,20\na,0.5,0.25\nb,1.5,2.5\n", "--header or --no-header"),
         ("x," * 250_000 + "y\n", "more than 250,000 columns"),
         (b"PK\3\4", "Excel workbook.*save the sheet as CSV"),
         ("x,y\n$5,2\n$6,3\n", r'"\$5" is not a number'),
@@ -291,6 +299,21 @@ def test_rows_longer_than_a_block(name, small_blocks):
     values = np.random.default_rng(0).normal(size=(5, 3000))
     np.savetxt(name, values, delimiter=",")
     np.testing.assert_array_equal(du.read(name), values)
+
+
+@pytest.mark.parametrize(
+    ("odd", "blank"), [('"b"', False), ('"b,""c"""', False), ('"b\n"', False), ("b", True)]
+)
+def test_thousands_of_columns_equal_pandas(odd, blank, ids_of):
+    values = np.random.default_rng(0).poisson(2, (3, 2100)).astype(str)
+    values[1, 7], values[2, 9] = "NA", ""
+    rows = [",".join([name, *row]) for name, row in zip(["007", odd, "NA"], values, strict=True)]
+    header = ",".join(["cell", *(f"g{i}" for i in range(2100))])
+    saved("\r\n".join([header, *rows, "," * 2100 * blank]))
+    table = pd.read_csv("a.csv", converters={"cell": str}, nrows=3).set_index("cell")
+    data = du.read("a.csv", ids="cell", columns=table.columns[::-1])
+    np.testing.assert_array_equal(data, table.iloc[:, ::-1])
+    assert ids_of(data) == {"cell": list(table.index)}
 
 
 @pytest.fixture

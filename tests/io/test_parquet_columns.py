@@ -123,6 +123,7 @@ def test_filtered_rows_keep_their_places(small_blocks, ids_of):
     [
         ("yeer > 3", 'The nearest name is "year"'),
         ("year > soon", 'compares "year", which holds int64, with soon'),
+        ("land < 10", "holds text, with the number 10"),
         ("year >", "needs a value at its end"),
         ("year 3", "in the place of 3"),
         ("1 < x < 3", "in the place of <"),

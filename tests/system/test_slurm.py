@@ -70,7 +70,9 @@ def changed(node, **keys):
 
 def test_the_shipped_configuration_gives_the_fit_of_threads(node, blobs_store):
     for name, where in [("threads", ""), ("slurm", f"--cluster {SHIPPED}")]:
-        node.run(f"{DUNSUP} {FIT} {blobs_store} --max-iter 9 -o {name}.zarr --write {name}.npy {where}")
+        node.run(
+            f"{DUNSUP} {FIT} {blobs_store} --max-iter 9 -o {name}.zarr --write {name}.npy {where}"
+        )
     assert_same_bits(*(du.load(node.folder / f"{name}.zarr") for name in ("slurm", "threads")))
     assert (node.folder / "slurm.npy").read_bytes() == (node.folder / "threads.npy").read_bytes()
     assert node.run("scontrol show jobs").count("JobName=dunsup") == 2

@@ -36,7 +36,9 @@ def hosts(new_host):
         client.run(f"ip link set to{number} master hub up")
         node.run(f"ip address add 10.77.0.{number}/24 dev eth0")
         node.run("ip link set eth0 up")
-        mounts = f"mount -t tmpfs own {folder}/scratch && mount -t tmpfs own /run && mkdir /run/sshd"
+        mounts = (
+            f"mount -t tmpfs own {folder}/scratch && mount -t tmpfs own /run && mkdir /run/sshd"
+        )
         node.serve(f"{shutil.which('sshd')} -D -e -f {folder}/sshd_config", before=mounts)
         wait_until(node.listening)
     (folder / "known_hosts").write_text(f"* {(folder / 'host.pub').read_text()}")

@@ -30,6 +30,11 @@ _LONGEST_DRESSED = 40
 # Digits with a leading zero, or more of them than a float holds.
 _CODE = re.compile(r"0[0-9]+|[0-9]{17,}|9[0-9]{15}")
 _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+_DATE_NAME = re.compile(
+    r"(?:^|[\W_])(?i:date|datetime|datum|timestamp)$|[a-z]Date$|^(?i:day|date[\W_].*)$"
+)
+# The years 1970 to 2100 in a spreadsheet's days, and 1980 to 2100 in seconds and milliseconds.
+_DATE_SPANS = ((25_569, 73_051), (3.2e8, 4.1e9), (3.2e11, 4.1e12))
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?(?P<unit>[^\d\s]{1,8})")
 # Among numbers, this many different words can be spellings of a gap. More of them make it text.
 _FEW_WORDS = 3
@@ -71,6 +76,18 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
         return "numbers"
     units = {found and found["unit"] for found in map(_WITH_UNIT.fullmatch, words)}
     return "text" if len(units) > 1 or None in units else "numbers with a unit"
+
+
+def are_counted_dates(name: str, cells: Sequence[str]) -> bool:
+    """Whether numbers are dates by their name and size: a spreadsheet's days, or Unix time."""
+    if not _DATE_NAME.search(name):
+        return False
+    numbers = [
+        float(cell.replace(",", ".")) for cell in cells if NUMBER.fullmatch(cell.replace(",", "."))
+    ]
+    return bool(numbers) and any(
+        low <= min(numbers) and max(numbers) < high for low, high in _DATE_SPANS
+    )
 
 
 def escaped(text: pa.ChunkedArray) -> pa.ChunkedArray:

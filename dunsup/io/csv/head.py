@@ -6,9 +6,6 @@ import codecs
 import re
 from typing import NamedTuple
 
-import chardet
-import clevercsv
-
 from dunsup.io import foreign
 from dunsup.io.csv.ranges import LONGEST_RECORD, UTF8, Inflater, Storage, too_long
 from dunsup.io.csv.records import Dialect
@@ -64,8 +61,7 @@ def read_head(file: File, nbytes: int, encoding: str | None = None, wanted: str 
             used, length = min(used + _INFLATE_STEP, file.size), length + len(texts[-1])
         stored = b"".join(texts)
     foreign.require_text(file, stored)
-    encoding = encoding or chardet.detect(stored, include_encodings=_ENCODINGS)["encoding"]
-    storage = Storage(is_gzip, codec_name(encoding or UTF8))
+    storage = Storage(is_gzip, codec_name(encoding or _encoding(stored)))
     text, _ = storage.as_utf8(file, stored, None, is_last=used >= file.size)
     if b"\0" in text:
         cause = "is UTF-16 text" if text.startswith(_UTF16_STARTS) else "has zero bytes in its text"
@@ -86,6 +82,8 @@ def codec_name(encoding: str) -> str:
 
 def sniff(text: bytes, candidates: str) -> str:
     """The separator of some lines. With one column there is none to find, and a comma serves."""
+    import clevercsv
+
     lines = text[:_SNIFFED_BYTES].decode(errors="replace").splitlines()[:_SNIFFED_LINES]
     found = clevercsv.Detector().detect("\n".join(lines), list(candidates), method="consistency")
     return (found and found.delimiter) or ","
@@ -102,3 +100,9 @@ def separator_around(name: str, head: Head) -> str | None:
             if name.casefold() in (cell.strip().casefold() for cell in cells):
                 return separator
     return None
+
+
+def _encoding(stored: bytes) -> str:
+    import chardet
+
+    return chardet.detect(stored, include_encodings=_ENCODINGS)["encoding"] or UTF8

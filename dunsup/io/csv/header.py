@@ -65,23 +65,44 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
     numbers = list(filter(_is_number, tops))
     if n_words >= len(numbers) and (n_words or not tops):
         return True
+    values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
+    has_index = bool(below) and first[0] == "" and all(below[0])
+    n_fractions = sum("." in cell or "," in cell for cell in values) * all(
+        map(str.isdigit, numbers)
+    )
     if not _could_be_labels(numbers):
-        if not n_words:
+        is_only_whole_row = len(values) > len(numbers) > 1 and n_fractions > 0.9 * len(values)
+        if not (n_words or has_index or is_only_whole_row):
             return False
-    elif below:
-        values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
-        has_index = first[0] == "" and all(below[0])
-        has_fractions = any("." in cell or "," in cell for cell in values)
-        stands_out = n_words or has_index or (has_fractions and all(map(str.isdigit, numbers)))
-        if len(numbers) >= 3 and stands_out:
-            return True
-        if all(map(_is_year, numbers)) and 4 * sum(map(_is_year, values)) < len(values):
+    else:
+        stands_out = len(numbers) >= 3 and (n_words or has_index or n_fractions)
+        are_years = all(map(_is_year, numbers)) and 4 * sum(map(_is_year, values)) < len(values)
+        if values and (stands_out or are_years):
             return True
     raise ValueError(
         f"{file}: cannot tell whether line {rows[0].line:,} ({', '.join(first[:4])}"
         f"{', ...' * (len(first) > 4)}) names the columns or is a row. Pass --header or "
         "--no-header (header=True or False in Python)."
     )
+
+
+def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> None:
+    """Raise if the row below a header has words above all of several columns of numbers."""
+    if len(rows) < 3:
+        return
+    tops = [
+        top
+        for top, cell in zip(rows[1].cells, rows[2].cells, strict=True)
+        if NUMBER.fullmatch(cell)
+    ]
+    if sum(top not in gaps and "inf" not in top.lower() for top in tops) >= 2 and not any(
+        map(_is_number, tops)
+    ):
+        raise ValueError(
+            f"{file}, line {rows[1].line:,} has no numbers ({', '.join(tops[:4])}). If it holds "
+            f"units, remove it. If it is the header, pass --skip-rows {rows[1].line - 1}. If these "
+            "mark gaps, name them in --na-values."
+        )
 
 
 def _filled(row: Row) -> int:

@@ -11,7 +11,14 @@ import pyarrow as pa
 from dunsup.io.columns import ReadOptions, require_distinct
 from dunsup.io.csv import cells, notation
 from dunsup.io.csv.head import SEPARATORS, Head, read_head, separator_around, sniff
-from dunsup.io.csv.header import Row, count_titles, fitted, has_header, table_width
+from dunsup.io.csv.header import (
+    Row,
+    count_titles,
+    fitted,
+    has_header,
+    require_one_header,
+    table_width,
+)
 from dunsup.io.csv.parsing import not_utf8, ragged
 from dunsup.io.csv.ranges import Storage
 from dunsup.io.csv.records import LONGEST_CELL, LONGEST_DOCUMENT, Dialect
@@ -54,6 +61,8 @@ def outline_of(
         outline = like._replace(storage=head.storage)
     else:
         head = _head(file, options, _HEAD_BYTES) if like and not head.is_whole else head
+        if like and not like.named:
+            options = replace(options, separator=like.dialect.separator)
         outline = _study(file, head, options, gaps, like)
     body = head.records(outline.dialect)[len(outline.preamble) :]
     line_bytes = max(1, len(body)) / max(1, body.count(outline.dialect.newline))
@@ -83,11 +92,11 @@ def require_width(file: File, rows: Sequence[Row], width: int) -> None:
 def _head(file: File, options: ReadOptions, nbytes: int) -> Head:
     while True:
         head = read_head(file, nbytes, options.encoding)
-        first = head.text.partition(head.newline)[0]
-        if options.text is None and max(map(first.count, b",\t;|")) >= MOST_COLUMNS:
+        longest = max(head.text.split(head.newline), key=len)
+        if options.text is None and max(map(longest.count, b",\t;| ")) >= MOST_COLUMNS:
             raise ValueError(
-                f"{file.name} has more than {MOST_COLUMNS:,} columns, the limit for CSV. If its "
-                "rows are the columns, transpose it. Otherwise save it as npy or Zarr."
+                f"{file.name} has a row of more than {MOST_COLUMNS:,} columns, the limit for CSV. "
+                "If its rows are the columns, transpose it. Otherwise save it as npy or Zarr."
             )
         records = head.records(Dialect(",", head.newline, LONGEST_DOCUMENT))
         if head.is_whole or records.count(head.newline) >= _LEAST_LINES + (options.skip_rows or 0):
@@ -122,6 +131,8 @@ def _study(
     start = end = _line_start(head.text, rows[0].line - 1)
     names = tuple(map(str, range(len(rows[0].cells))))
     if named:
+        if options.text is None:
+            require_one_header(file.name, rows, gaps)
         end += dialect.first_end(head.text[start:])
         names = _names(file, rows[0], head.text[start:end])
     decimal = options.decimal or _decimal(file, rows[named:], dialect, gaps, like)

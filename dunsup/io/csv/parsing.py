@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from dunsup.engine import Block
 from dunsup.io.columns import Selection, is_id
-from dunsup.io.csv import cells, notation
+from dunsup.io.csv import cells, notation, wide
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.csv.records import Dialect
 from dunsup.io.tables import block_of_table, first_failure
@@ -67,9 +67,17 @@ def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Bl
     text = _whole_records(lines)
     if index + 1 == len(ranges) and selection.text is None:
         _refuse_totals(text, lines)
-    numbers, ids = _columns(text, lines, layout, selection)
+    dialect, features, fields = ranges.dialect, selection.features, selection.ids
+    found = None
+    if len(features) >= wide.LEAST_COLUMNS and selection.weights is None and layout.decimal != ",":
+        found = wide.parse(
+            text, dialect.separator, layout.names, features, fields.names, layout.gaps
+        )
+    values = None if found is None else found[0]
+    table, ids = (pa.table({}), found[1]) if found else _columns(text, lines, layout, selection)
     del text
-    return block_of_table(numbers, selection, lines, ids)
+    ids = [_id(column, field, dialect, layout) for column, field in zip(ids, fields, strict=True)]
+    return block_of_table(table, selection, lines, ids, values)
 
 
 def first_values(
@@ -133,7 +141,7 @@ def _columns(
             numbers[name] = _numbers(column, name, lines, layout)
     if selection.text is not None:
         numbers[selection.text] = columns[selection.text]
-    return pa.table(numbers), [_id(columns[f.name], f, dialect, layout) for f in selection.ids]
+    return pa.table(numbers), [columns[name] for name in selection.ids.names]
 
 
 def _has_empty_rows(table: pa.Table) -> bool:

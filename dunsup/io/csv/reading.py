@@ -164,5 +164,7 @@ def _column(name: str, kind: str, sample: Sequence[str]) -> Column:
             None if is_blank else pa.string(),
             "empty" if is_blank else "index",
         )
+    if kind == "numbers" and cells.are_counted_dates(name, sample):
+        kind = "dates"
     is_feature = kind in ("numbers", "truth values")
     return Column(np.dtype(np.float64), pa.string(), "" if is_feature else kind)

@@ -205,6 +205,11 @@ def _scalar(token: str, field: pa.Field) -> pa.Scalar:
             f'--where finds gaps by "{field.name} is null". Quote {token} if it is text.'
         )
     kind = kind.value_type if types.is_dictionary(kind) else kind
+    if kind in (pa.string(), pa.large_string()) and re.fullmatch(r"-?[0-9.]+", token):
+        raise ValueError(
+            f'--where compares "{field.name}", which holds text, with the number {token}. Write '
+            "it in quotes, as it stands in the data."
+        )
     kinds = [pa.string() if kind in (pa.string_view(), pa.null()) else kind]
     if types.is_integer(kind) or types.is_decimal(kind):
         kinds.append(pa.float64())

@@ -148,7 +148,8 @@ class ParquetInput:
                 continue
             found, kind = group.column(self._leaves[test.name]).statistics, type(test.value.as_py())
             # Statistics do not give every type as its values are.
-            if found and found.has_min_max and type(found.min) is kind and kind in _BOUNDED:
+            is_known = found and found.has_min_max and type(found.min) is kind
+            if is_known and kind in _BOUNDED and found.min <= found.max:
                 bounds[test.name] = found.min, found.max
         return bounds
 
@@ -205,7 +206,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[ParquetInput
 
 def _may_hold(where: Condition | None, keys: Mapping[str, pa.Scalar]) -> bool:
     def field(name: str) -> pa.Field:
-        return pa.field(name, keys[name].type if name in keys else pa.string())
+        return pa.field(name, keys[name].type if name in keys else pa.null())
 
     bounds = {name: (key.as_py(), key.as_py()) for name, key in keys.items()}
     return where is None or where.typed(field).may_hold(bounds)
