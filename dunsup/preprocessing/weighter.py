@@ -11,20 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 from dunsup.engine import Dataset, Schema
 from dunsup.engine.grid import Grid
 from dunsup.estimator import RowFunction, Transformer
+from dunsup.estimator.parameters import Positive
 from dunsup.numerics.arrays import Rows, Vector
+from dunsup.numerics.moments import require_weight
+from dunsup.preprocessing.normalizer import checked_weight
 
 
 class ColumnWeighter(OneToOneFeatureMixin, Transformer):
     """Weight each column's share of variances and squared distances, as a map's cells by area.
 
-    A column is multiplied by the square root of its weight. Nothing is learnt from the values, and
-    sparse rows stay sparse.
+    A column is multiplied by the square root of its weight. The fit makes one pass, only to check
+    the values. Sparse rows stay sparse.
 
     Parameters
     ----------
-    weights : "coslat" or array
+    weights : "coslat", float or array
         "coslat" is the cosine of each cell's latitude, which the input's coordinates must give.
-        An array has a weight for each column, or has the shape of a row.
+        A number holds for all columns. An array has a weight for each, or the shape of a row.
 
     Attributes
     ----------
@@ -42,7 +45,7 @@ class ColumnWeighter(OneToOneFeatureMixin, Transformer):
 
     factors_: Vector
 
-    def __init__(self, weights: Literal["coslat"] | np.ndarray = "coslat") -> None:
+    def __init__(self, weights: Literal["coslat"] | Positive | np.ndarray = "coslat") -> None:
         self.weights = weights
 
     def inverse_transform(self, X: Any) -> Any:
@@ -56,6 +59,7 @@ class ColumnWeighter(OneToOneFeatureMixin, Transformer):
         weights = _areas(grid) if isinstance(self.weights, str) else _given(self.weights, grid)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError("The columns' weights must be finite and not negative.")
+        require_weight(data.sum(checked_weight))
         self.factors_ = np.sqrt(weights)
 
     def _transformation(self, schema: Schema) -> RowFunction:
@@ -79,8 +83,8 @@ def _areas(grid: Grid) -> Vector:
 
 def _given(weights: Any, grid: Grid) -> Vector:
     weights = np.asarray(weights, np.float64)
-    if weights.shape == (grid.n_columns,) and (len(grid.shape) == 1 or grid.cells is None):
-        return weights
+    if weights.shape in ((), (grid.n_columns,)):
+        return np.broadcast_to(weights, grid.n_columns)
     if weights.shape != grid.shape:
         raise ValueError(f"The weights have shape {weights.shape}, and a row has {grid.shape}.")
     return weights.reshape(-1)[slice(None) if grid.cells is None else grid.cells]
