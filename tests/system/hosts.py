@@ -25,8 +25,9 @@ class Host:
 
     def start(self, line, *namespaces, before="true", **options):
         script = f"hostname localhost && {before} && exec {line}"
+        enter = f"setpriv --pdeathsig KILL ip netns exec {self.name} unshare --uts".split()
         process = subprocess.Popen(
-            ["ip", "netns", "exec", self.name, "unshare", "--uts", *namespaces, "sh", "-c", script],
+            [*enter, *namespaces, "sh", "-c", script],
             cwd=self.folder,
             env=self.environment,
             text=True,
