@@ -25,6 +25,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import dunsup as du
 from dunsup.engine import settings
+from dunsup.engine.checkpoint import Checkpoint
 from dunsup.engine.progress import listening
 from dunsup.estimator.saving import public_estimators
 from tests.rows import (
@@ -395,6 +396,24 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
     steps = [sum(e.unit == "iterations" for e in events) for events in (undisturbed, resumed)]
     assert steps[1] == steps[0] - 2
     assert not list(tmp_path.iterdir())
+
+
+@cases(lambda case: case.iterates)
+def test_a_step_leaves_the_state_before_it_fit_to_be_saved(case, tmp_path, monkeypatch):
+    def update(checkpoint, path, **entry):
+        states.append((entry, arrays_of(entry)))
+        assert all(arrays_of(state) == arrays for state, arrays in states[-2:])
+
+    def arrays_of(tree):
+        if isinstance(tree, dict):
+            return list(map(arrays_of, tree.values()))
+        return tree.tobytes() if isinstance(tree, np.ndarray) else None
+
+    states = []
+    monkeypatch.setattr(Checkpoint, "update", update)
+    with settings.override(checkpoint_directory=tmp_path):
+        clone(case.model).fit(in_blocks(case.rows, 3))
+    assert len(states) > 2
 
 
 @cases()

@@ -45,3 +45,23 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
         staged(tmp_path / "thesis", overwrite=True),
     ):
         pass
+
+
+def test_the_next_writer_clears_away_what_a_killed_one_left(tmp_path):
+    (left := tmp_path / ".a.csv.0123456789ab.partial").mkdir()
+    (left / "a.csv").write_text("half")
+    with staged(tmp_path / "a.csv") as (draft,):
+        draft.write_text("whole")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def test_of_two_writers_at_once_the_later_publishes_nothing(tmp_path):
+    with (
+        pytest.raises(FileExistsError, match="Another job"),
+        staged(tmp_path / "a.zarr", overwrite=True) as (slow,),
+    ):
+        with staged(tmp_path / "a.zarr") as (quick,):
+            quick.mkdir()
+            (quick / "zarr.json").write_text("quick")
+        (slow / "c").mkdir(parents=True)
+    assert [path.name for path in tmp_path.rglob("*")] == ["a.zarr", "zarr.json"]

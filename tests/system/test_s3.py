@@ -10,7 +10,7 @@ from tests.rows import assert_same_bits
 from tests.system.hosts import DUNSUP, wait_until
 
 KEYS = {"accessKey": "dummy", "secretKey": "dummy-secret"}
-S3 = "import fsspec, dunsup as du, numpy as np\ns3 = fsspec.filesystem('s3')\n"
+S3 = "import fsspec, dunsup as du, numpy as np\ns3 = fsspec.filesystem('s3', use_listings_cache=False)\n"
 
 
 @pytest.fixture(scope="module")
