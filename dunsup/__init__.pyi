@@ -1,11 +1,16 @@
+from .cluster.dbscan.estimator import DBSCAN as DBSCAN
+from .cluster.dbscan.radius import suggest_eps as suggest_eps
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
+from .cluster.peaks.estimator import DensityPeaks as DensityPeaks
 from .datasets import make_blobs as make_blobs
 from .datasets import make_corpus as make_corpus
 from .datasets import make_low_rank as make_low_rank
 from .decomposition import PCA as PCA
 from .decomposition import TruncatedSVD as TruncatedSVD
 from .decomposition import svd as svd
+from .density.histogram import HistogramDensity as HistogramDensity
+from .density.kde import KernelDensity as KernelDensity
 from .engine import Dataset as Dataset
 from .engine.launching.connecting import connect as connect
 from .estimator.saving import load as load
@@ -19,6 +24,7 @@ from .metrics.silhouette import silhouette_score as silhouette_score
 from .mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
 from .mixture.gaussian import GaussianMixture as GaussianMixture
 from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixture
+from .neighbours.nearest import NearestNeighbors as NearestNeighbors
 from .preprocessing import LogScaler as LogScaler
 from .preprocessing import Normalizer as Normalizer
 from .preprocessing import OneHotEncoder as OneHotEncoder

@@ -14,6 +14,7 @@ import sklearn.cluster
 import sklearn.decomposition
 import sklearn.feature_extraction.text
 import sklearn.impute
+import sklearn.neighbors
 import sklearn.pipeline
 import sklearn.preprocessing
 import zarr
@@ -22,8 +23,10 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import has_fit_parameter
 
 import dunsup as du
+from dunsup.density.base import Density
 from dunsup.engine import settings
 from dunsup.engine.checkpoint import Checkpoint
 from dunsup.engine.progress import listening
@@ -110,6 +113,24 @@ def has_levels_last(rows):
     np.testing.assert_array_equal(rows, np.c_[levelled()[:, :4], np.eye(4)[np.arange(600) % 3]])
 
 
+def has_dbscans_core_rows(labels):
+    peer = sklearn.cluster.DBSCAN(1.000001 * du.suggest_eps(X)).fit(X)
+    cores = peer.core_sample_indices_
+    np.testing.assert_array_equal(labels[cores], peer.labels_[cores])
+    np.testing.assert_array_equal(labels < 0, peer.labels_ < 0)
+
+
+def is_a_sum_of_gaussians(logs):
+    peer = sklearn.neighbors.KernelDensity(bandwidth=X.var(axis=0).mean() ** 0.5 / 600 ** (1 / 9))
+    np.testing.assert_allclose(logs, peer.fit(X).score_samples(X))
+
+
+def has_numpys_counts(logs):
+    density, edges = np.histogramdd(X, 4, density=True)
+    places = tuple(np.digitize(x, column[1:-1]) for x, column in zip(X.T, edges, strict=True))
+    np.testing.assert_allclose(np.exp(logs), density[places])
+
+
 k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
 exact_pca = sklearn.decomposition.PCA(2, svd_solver="full")
 CASES = {
@@ -148,6 +169,11 @@ CASES = {
         iterates=True,
         draws_rows=True,
     ),
+    "neighbors": Case(du.NearestNeighbors(), sklearn.neighbors.NearestNeighbors()),
+    "dbscan": Case(du.DBSCAN("auto"), has_dbscans_core_rows),
+    "density-peaks": Case(du.DensityPeaks(3), same_partition_as(k_means)),
+    "kde": Case(du.KernelDensity(), is_a_sum_of_gaussians),
+    "histogram": Case(du.HistogramDensity(4), has_numpys_counts),
     "gmm": Case(du.GaussianMixture(3, random_state=0), same_partition_as(k_means), draws_rows=True),
     "gmm-restarts": Case(
         du.GaussianMixture(3, covariance_type="diag", n_init=2, random_state=0),
@@ -195,7 +221,15 @@ def takes_sparse_rows(case):
     return get_tags(case.model).input_tags.sparse
 
 
+def takes_weights(case):
+    return has_fit_parameter(case.model, "sample_weight")
+
+
 def main_result(model, rows):
+    if hasattr(model, "kneighbors"):
+        return model.kneighbors(rows)[0]
+    if isinstance(model, Density):
+        return model.score_samples(rows)
     return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
 
 
@@ -204,7 +238,8 @@ def fitted_result(case, rows, **weights):
 
 
 def assert_close(result, expected, tolerance=1e-6):
-    np.testing.assert_allclose(result, expected, atol=tolerance * np.abs(expected).max())
+    size = np.abs(expected[np.isfinite(expected)]).max()
+    np.testing.assert_allclose(result, expected, atol=tolerance * size)
 
 
 def frame(rows):
@@ -329,7 +364,7 @@ def test_set_output_leaves_lazy_results_lazy(case, tmp_path):
     assert reads(tmp_path) == []
 
 
-@cases(lambda case: not case.draws_rows)
+@cases(lambda case: takes_weights(case) and not case.draws_rows)
 @pytest.mark.parametrize("lazy", [False, True])
 def test_weights_equal_repeated_rows(case, lazy):
     weights = np.arange(len(case.rows)) % 4
@@ -442,7 +477,7 @@ def test_a_fit_that_fails_leaves_no_model(case):
         main_result(model, case.rows)
 
 
-@cases(lambda case: not isinstance(case.model, du.Normalizer))
+@cases(lambda case: takes_weights(case) and not isinstance(case.model, du.Normalizer))
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
