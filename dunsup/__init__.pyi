@@ -31,6 +31,7 @@ from .preprocessing import OneHotEncoder as OneHotEncoder
 from .preprocessing import SimpleImputer as SimpleImputer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
+from .preprocessing.weighter import ColumnWeighter as ColumnWeighter
 from .text import CountVectorizer as CountVectorizer
 from .text import TfidfTransformer as TfidfTransformer
 from .topics.coherence import topic_coherence as topic_coherence

@@ -141,6 +141,10 @@ CASES = {
     "impute": Case(du.SimpleImputer(), sklearn.impute.SimpleImputer()),
     "log": Case(du.LogScaler(), sklearn.preprocessing.FunctionTransformer(signed_log)),
     "one-hot": Case(du.OneHotEncoder([4], min_frequency=None), has_levels_last, make_rows=levelled),
+    "weight-columns": Case(
+        du.ColumnWeighter([1, 4, 9, 1, 1]),
+        sklearn.preprocessing.FunctionTransformer(lambda rows: rows * [1, 2, 3, 1, 1]),
+    ),
     "whiten": Case(du.Whitener(), has_mahalanobis_distances),
     "tfidf": Case(du.TfidfTransformer(), has_unit_rows_weighted_by_idf),
     "pca": Case(du.PCA(2), exact_pca),
@@ -270,6 +274,7 @@ def test_scikit_learns_conformance_checks_pass(kind):
     }
     # The checks feed fractions, which Gibbs sampling refuses. tests/topics rounds them for it.
     model = kind(learning_method="batch") if kind is du.LatentDirichletAllocation else kind()
+    model = kind(2.0) if kind is du.ColumnWeighter else model  # The checks' rows have no latitude.
     check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 

@@ -127,3 +127,26 @@ def test_mistakes_get_one_message(host, variables, arguments, message):
     said = host.run(f"env {variables} {DUNSUP} fit pca {arguments}", status=1)
     assert message in said
     assert len(said.splitlines()) == 1
+
+
+def test_cubes_and_cells_are_read_from_a_bucket(host):
+    host.python(
+        f"""{S3}
+import anndata, scipy.sparse, xarray
+counts = np.random.default_rng(0).poisson(0.5, (400, 600)).astype('f4')
+np.save('counts.npy', counts)
+cells = anndata.AnnData(scipy.sparse.csr_matrix(counts))
+cells.write_h5ad('cells.h5ad', compression='gzip'), cells.write_zarr('cells.zarr')
+cube = xarray.DataArray(counts.reshape(400, 20, 30), dims=['time', 'y', 'x'], name='v')
+cube.to_netcdf('cube.nc'), cube.to_zarr('cube.zarr', encoding={{'v': {{'chunks': (400, 5, 5)}}}})
+for name in 'cells.h5ad', 'cells.zarr', 'cube.nc', 'cube.zarr':
+    s3.put(name, f'data/{{name}}', recursive=True)
+    values = scipy.sparse.csr_array(du.read(f's3://data/{{name}}').compute()).toarray()
+    np.testing.assert_array_equal(values, counts)
+"""
+    )
+    host.run(f"{DUNSUP} fit standardize s3://data/cells.h5ad --workers 2 -o cells-model.zarr")
+    host.python(
+        f"{S3}means = np.load('counts.npy').mean(axis=0, dtype=float)\n"
+        "np.testing.assert_allclose(du.load('cells-model.zarr').mean_, means)"
+    )
