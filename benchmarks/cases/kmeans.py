@@ -66,6 +66,16 @@ def defaults_on_dask(make, k):
     return Contest(contenders, partial(inertia, X))
 
 
+def sweep_of_k():
+    """The peer only fits. Our sweep also gives each candidate's silhouette, and recommends one."""
+    X, grid = blobs(2_000_000, 32, 12), range(2, 21)
+    contenders = {
+        "dunsup": lambda: du.sweep(du.KMeans(random_state=0), X, {"n_clusters": grid}).models,
+        "scikit-learn": lambda: [sklearn.cluster.KMeans(k, random_state=0).fit(X) for k in grid],
+    }
+    return Contest(contenders, partial(inertia, X))
+
+
 def true_clusters():
     """How many of ten seeds find every true cluster of the sets in `shared/data/shapes`."""
     for name in "s1", "s2", "s3", "s4", "a3", "d31", "unbalance", "birch1":
@@ -93,4 +103,5 @@ case(
 for name, (make, k) in DATA.items():
     case(f"kmeans-defaults-{name}", partial(defaults, make, k))
     case(f"kmeans-dask-ml-{name}", partial(defaults_on_dask, make, k))
+case("kmeans-sweep-2Mx32", sweep_of_k)
 report("kmeans-true-clusters", true_clusters)

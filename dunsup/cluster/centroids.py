@@ -15,6 +15,7 @@ from dunsup.cluster.groups import labeller
 from dunsup.cluster.seeding import seeding_bytes
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.inputs import is_lazy, weighted
+from dunsup.engine.schedulers import despite_restarts
 from dunsup.engine.together import Fit, together
 from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
@@ -65,8 +66,12 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
         data = table_of(X)
         for metric in dict.fromkeys(candidate.metric for candidate in candidates):
             alike = [candidate for candidate in candidates if candidate.metric == metric]
-            with alike[0]._comparable(data).cached_floats() as rows:
-                together(rows, [candidate._as_one_of_many(rows, X) for candidate in alike])
+            despite_restarts(partial(cls._fit_alike, alike, data, X))
+
+    @classmethod
+    def _fit_alike(cls, candidates: Sequence[Self], data: Dataset, X: Any) -> None:
+        with candidates[0]._comparable(data).cached_floats() as rows:
+            together(rows, [candidate._as_one_of_many(rows, X) for candidate in candidates])
 
     def _as_one_of_many(self, rows: Dataset, X: Any) -> Fit:
         def fit(shared: Dataset) -> None:

@@ -48,8 +48,8 @@ def refine(
     *,
     spherical: bool,
     tolerance: float,
-) -> Matrix:
-    """Run Lloyd's algorithm on a sample, and move centres for as long as that helps."""
+) -> tuple[Matrix, float]:
+    """The centres and their inertia after Lloyd's algorithm on a sample, and all helpful moves."""
     rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
     n_rounds, n_iterations = _EFFORT_FOR_MANY if len(centres) > MANY else _EFFORT
 
@@ -73,7 +73,7 @@ def refine(
         helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / len(centres))
         failures = 0 if helped else failures + 1
         best = min(best, trial, key=lambda fit: fit.inertia)
-    return best.centres
+    return best.centres, best.inertia
 
 
 def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator) -> Matrix | None:

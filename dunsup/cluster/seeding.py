@@ -25,6 +25,9 @@ _MOST_BYTES = 2**25
 # For many clusters a sample may grow to this many times that, to have so many rows for each.
 _GROWTH_FOR_MANY, _ROWS_FOR_EACH_OF_MANY = 8, 16
 _MOST_ROUNDS = 5
+# A few centres can share out a few more groups in many ways, which no single move connects. They
+# get several tries on the sample, if the input has so many times its rows that those cost little.
+_MOST_TRIES, _CENTRES_OF_ALL_TRIES, _LARGE_INPUT = 4, 30, 100
 # The shift at which Lloyd's algorithm stops on the sample, as a share of a row's mean cost.
 _SAMPLE_TOLERANCE = 1e-4
 
@@ -65,10 +68,16 @@ class Seeding(NamedTuple):
             return centres
         tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
         narrow, used = without_empty_columns(sample)
+        starts = [centres[:, used]]
+        if data.n_rows > _LARGE_INPUT * size:
+            n_tries = min(_MOST_TRIES, _CENTRES_OF_ALL_TRIES // self.n_clusters)
+            starts += [spread_rows(narrow, self.n_clusters, random)[0] for _ in range(n_tries - 1)]
         with aside():
-            centres[:, used] = refine(
-                narrow, centres[:, used], random, spherical=self.spherical, tolerance=tolerance
-            )
+            tries = [
+                refine(narrow, start, random, spherical=self.spherical, tolerance=tolerance)
+                for start in starts
+            ]
+        centres[:, used], _ = min(tries, key=lambda outcome: outcome[1])
         return centres
 
     def _plain(self, sample: Block, random: np.random.Generator) -> Matrix:

@@ -196,8 +196,7 @@ def _by_distance(
     rows, others = rows.floats(), others.floats()
     firsts = np.cumsum([0, *map(len, sizes)])
     cells = Cells((clusters + firsts[:-1]).astype(np.int32), int(firsts[-1]), _scale_for(others))
-
-    width = 4 * cells.n_clusters + 2 * rows.n_features
+    width = 4 * cells.n_clusters + (0 if rows.schema.sparse else 2 * rows.n_features)
     score = partial(_from_distances, cells, clusters, sizes, width, schema.row_shape)
     found = pairs(rows, others, score, schema, prepare=cells.prepared, scratch=2 * _SCRATCH_BYTES)
     return _unnumbered(found)
@@ -221,7 +220,7 @@ def _from_distances(
     width: int,
     row_shape: tuple[int, ...],
     block: Block,
-    others: Iterable[tuple[Rows, Vector]],
+    others: Iterable[tuple[Any, ...]],
 ) -> Block:
     def score(values: Rows, numbers: Vector) -> Matrix:
         sums = np.split(cells.distance_sums(values, others), np.cumsum(list(map(len, sizes))), 1)

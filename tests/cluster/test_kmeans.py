@@ -249,5 +249,18 @@ def test_a_cluster_that_every_lone_row_would_join_is_split():
     # Seeding starts so when it takes an empty document, which is the nearest row to most others.
     rows = Block(canonical(np.array([[-3.0, 0]] * 100 + [[3, 0]] * 100 + [[0, 5], [0, -5]])))
     start = np.array([[0.0, 0], [0, 5], [0, -5]])
-    centres = refine(rows, start, np.random.default_rng(0), spherical=False, tolerance=0)
+    centres, _ = refine(rows, start, np.random.default_rng(0), spherical=False, tolerance=0)
     assert cdist([[-3, 0], [3, 0]], centres).min(axis=1).max() < 0.1
+
+
+def test_few_centres_share_out_more_groups_about_as_well_as_ten_starts_would():
+    groups = 2 * np.random.default_rng(0).standard_normal((12, 32))
+    X = np.tile(groups.astype(np.float32), (17_500, 1))
+    found, best = (
+        sum(
+            kind(k, n_init=n_init, random_state=0).fit(rows).inertia_ / len(rows)
+            for k in range(2, 9)
+        )
+        for kind, n_init, rows in [(du.KMeans, 1, X), (sklearn.cluster.KMeans, 10, groups)]
+    )
+    assert found < 1.01 * best

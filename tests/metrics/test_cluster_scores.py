@@ -71,6 +71,12 @@ def test_float32_holds_far_from_zero_and_in_any_unit(score, offset, scale):
     assert score(rows * np.float32(scale), LABELS) == pytest.approx(expected, rel=1e-6)
 
 
+def test_sparse_rows_keep_their_digits_far_from_zero():
+    rows = np.c_[X, np.full(len(X), 1e9)]
+    found = silhouette_samples(scipy.sparse.csr_array(rows), LABELS)
+    np.testing.assert_allclose(found, sklearn.metrics.silhouette_samples(X, LABELS), atol=1e-9)
+
+
 def test_rows_that_are_all_the_same_have_finite_scores():
     rows, labels = np.ones((6, 3)), [0, 0, 0, 1, 1, 1]
     assert [score(rows, labels) for score in SCORES] == [0, 1, 0]
