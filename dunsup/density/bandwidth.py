@@ -49,7 +49,9 @@ def by_likelihood(data: Dataset, space: Space, guess: float) -> float:
         for fold in range(min(_FOLDS, math.ceil(_FOLDS * _MOST_HELD_OUT / len(rows)))):
             is_out = np.arange(len(rows)) % _FOLDS == fold
             index = Index.of(weighted(as_dataset(rows[~is_out]), weights[~is_out]), space)
-            folds.append((index, Block(*(v[is_out][:_MOST_HELD_OUT] for v in (rows, weights)))))
+            folds.append(
+                (index.for_queries(), Block(*(v[is_out][:_MOST_HELD_OUT] for v in (rows, weights))))
+            )
 
     def loss(log_bandwidth: float) -> Any:
         bell, factor = (

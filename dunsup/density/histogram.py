@@ -86,6 +86,17 @@ class HistogramDensity(Density):
         require_memory(8 * self.n_bins_.sum(), "A list of all edges", "Use range_ and n_bins_")
         return [np.linspace(low, high, n + 1) for low, high, n in zip(*self._bins, strict=True)]
 
+    def squared_error(self, X: Any) -> float:
+        """From held-out rows, the integrated squared error of the density, less a constant.
+
+        It compares numbers of bins where `score` cannot, since one row in an empty bin makes that
+        minus infinity. The lower the better.
+        """
+        data, results = self.row_results(X)
+        total, weight = results["log_density"].on(data).sum(_sum_of_densities)
+        shares = self.counts_ / self.counts_.sum()
+        return float(shares @ shares / self._bins.widths.prod() - 2 * total / weight)
+
     @property
     def _bins(self) -> Bins:
         return Bins(self.range_[:, 0], self.range_[:, 1], self.n_bins_)
@@ -141,6 +152,11 @@ class HistogramDensity(Density):
 
 def _row_bytes(n_columns: int) -> int:
     return _BYTES_A_VALUE * n_columns + _BYTES_A_ROW
+
+
+def _sum_of_densities(block: Block) -> tuple[Any, Any]:
+    weights = block.weights_or_ones()
+    return weights @ np.exp(block.values), weights.sum()
 
 
 def _survey(block: Block, share: float) -> tuple[_Extent | None, Moments, float, Sample]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dunsup.neighbours.bells import Bell, sum_bells
-from dunsup.neighbours.index import Index
+from dunsup.neighbours.index import Lookup
 from dunsup.neighbours.search import nearest_weighted
 from dunsup.numerics.arrays import Rows, Vector
 from dunsup.numerics.meetings import limits_of
@@ -18,7 +18,7 @@ _LEAST_RTOL = 1e-13
 class KernelSum(NamedTuple):
     """`exp(log_factor)` times the weighted mean of a bell around each row of an index."""
 
-    rows: Index
+    rows: Lookup
     bell: Bell
     log_factor: float
     rtol: float = 0.0

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ import numpy as np
 
 from dunsup.engine import Block, Dataset, cutting, require_memory
 from dunsup.engine.held import Held, Piece, Pieces
-from dunsup.engine.regroup import Stored, at_home, keyed, regroup
+from dunsup.engine.lending import Loan
+from dunsup.engine.regroup import Stored, keyed, regroup
 from dunsup.engine.schedulers import current_scheduler
 from dunsup.neighbours.borders import Borders
 from dunsup.neighbours.metrics import Space
@@ -83,7 +84,7 @@ class Index:
     """Of the data set's blocks."""
     weighted: bool
     weight: float
-    sample: Block | None
+    sample: Block
     """Rows from all over the data set, weighted to stand for all. A small one is its own sample."""
 
     @classmethod
@@ -158,13 +159,25 @@ class Index:
 
     def few_rows(self, most: int = 2 * _SAMPLE_ROWS) -> Block:
         """Up to this many rows of the sample."""
-        assert self.sample is not None
         step = max(1, math.ceil(self.sample.n_rows / most))
         return Block(self.sample.values[::step], self.sample.weights_or_ones()[::step] * step)
 
-    def for_queries(self) -> Index:
-        """The index in this process, as `around` needs it. It can be pickled."""
-        return replace(self, held=at_home(self.held), sample=None)
+    def for_queries(self) -> Lookup:
+        """What finds the regions around new rows, in any task."""
+        nbytes = int(self.sizes.sum()) * 8 * (self.boxes.shape[2] + 3)
+        loan = Loan(self.held, nbytes)
+        return Lookup(self.space, self.borders, loan, self.places, self.boxes, self.weight)
+
+
+class Lookup(NamedTuple):
+    """An index as a fitted model has it. It can be pickled."""
+
+    space: Space
+    borders: Borders
+    loan: Loan
+    places: Vector
+    boxes: Array
+    weight: float
 
     def around(self, values: Rows) -> Iterator[tuple[Vector, Tree, list[Region]]]:
         """Groups of new rows: their positions, their tree, and all regions, nearest first."""
@@ -178,16 +191,12 @@ class Index:
             tree, order = Tree.of(points.take(rows, axis=0))
             gaps = box_gaps(tree.boxes, 0, read_only(self.boxes), self.space.kind)
             places = _nearest_first(gaps, homes[rows[0]], np.inf)
-            regions = [Region(i, gaps[i], self.held.handles[i]) for i in places]
+            regions = [Region(i, gaps[i], self.loan[i]) for i in places]
             yield rows[order[: tree.size]], tree, regions
 
     def query_bytes(self, slot_bytes: int = 0) -> int:
         """What `around` needs for each row, with work that needs `slot_bytes`."""
         return _slot_bytes(self.boxes.shape[2], slot_bytes)
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.sizes.sum()) * 8 * (self.boxes.shape[2] + 3)
 
 
 def announce_long_work(space: Space, n_pairs: float, n_columns: int) -> None:

@@ -8,19 +8,17 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine import Block, Dataset, Schema, aside, collections, require_memory
+from dunsup.engine import Block, Dataset, Schema, aside, collections
 from dunsup.engine.block import RowNumbers
-from dunsup.engine.cluster import Cluster
 from dunsup.engine.held import Piece
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.regroup import Stored
-from dunsup.engine.schedulers import Threads, current_scheduler
+from dunsup.engine.schedulers import Threads
 from dunsup.estimator import Clusterer, Estimator, RowFunction
 from dunsup.estimator.base import Result
 from dunsup.estimator.results import apply_to, in_kind_of, single
-from dunsup.neighbours.index import Index, announce_long_work
+from dunsup.neighbours.index import Index, Lookup, announce_long_work
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.search import nearest_weighted
 from dunsup.numerics.arrays import (
@@ -39,7 +37,7 @@ NOISE = -1
 _PIECES_A_CORE, _FEWEST_ROWS = 4, 500
 
 # An index is made again from a model's rows, so it is no attribute that would be saved or copied.
-_INDEXES: WeakKeyDictionary[RowModel, Index] = WeakKeyDictionary()
+_INDEXES: WeakKeyDictionary[RowModel, Lookup] = WeakKeyDictionary()
 
 
 class RowModel(Estimator):
@@ -79,27 +77,23 @@ class RowModel(Estimator):
         return Block(block.values[:, :-1], read_only(block.values[:, -1].astype(np.float64)))
 
     def row_results(self, data: Dataset) -> tuple[Dataset, dict[str, RowFunction]]:
-        check_is_fitted(self)
-        self._announce_search(data.layout.nominal_rows, self.n_rows_)
-        return super().row_results(data)
+        return super().row_results(self._queries(self._matched(data)))
 
     def _apply(self, X: Any, result: Result) -> Any:
         data = self._matched(X, for_results=True)
-        self._announce_search(data.layout.nominal_rows, self.n_rows_)
         if not is_lazy(X):  # A search is much work for a row, so even a few are cut for all cores.
             data = _in_pieces(data, _PIECES_A_CORE * Threads().n_threads())
-        return apply_to(X, data, result(data.floats().schema))
+        return apply_to(X, self._queries(data), result(data.floats().schema))
 
-    def _index(self) -> Index:
-        """The kept rows, ready for new ones. It is made once, and goes to tasks with the model."""
-        if self not in _INDEXES:
+    def _queries(self, data: Dataset) -> Dataset:
+        """New rows, in tasks that can read the model's."""
+        self._announce_search(data.layout.nominal_rows, self.n_rows_)
+        return self._index().loan.to(data) if as_dataset(self._rows_).n_rows else data
+
+    def _index(self) -> Lookup:
+        """The kept rows, ready for new ones. It is made when it is first needed."""
+        if self not in _INDEXES or not _INDEXES[self].loan.is_usable:
             _INDEXES[self] = Index.of(self._searched(), self._space).for_queries()
-        if isinstance(current_scheduler(), Cluster):
-            require_memory(
-                2 * _INDEXES[self].nbytes,
-                "Sending the model's rows to every worker",
-                "Apply the model without --workers or --cluster, where its rows can stay on disk",
-            )
         return _INDEXES[self]
 
     def _announce_search(self, n_queries: int, n_rows: int) -> None:
@@ -191,7 +185,7 @@ def _labelled(dtype: np.dtype[Any], block: Block, arrays: Piece) -> Matrix:
     return rows
 
 
-def _nearest_labels(index: Index, limit: float, values: Rows) -> Vector:
+def _nearest_labels(index: Lookup, limit: float, values: Rows) -> Vector:
     labels = np.empty(values.shape[0], np.int32)
     for rows, queries, regions in index.around(values):
         _, weights = nearest_weighted(queries, regions, index.space.kind, limit)

@@ -18,7 +18,7 @@ from dunsup.estimator import RowFunction, numbered
 from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, check_parameters
 from dunsup.neighbours.ids import packed_ids, with_neighbours_ids
-from dunsup.neighbours.index import Index
+from dunsup.neighbours.index import Index, Lookup
 from dunsup.neighbours.metrics import Metric, Space
 from dunsup.neighbours.model import RowModel, per_row
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, graph_of, neighbours_of, own_neighbours
@@ -148,8 +148,7 @@ class NearestNeighbors(RowModel):
         if queries is None:
             found = self._own(count, lasting=False)
             return found.beside(as_dataset(self._rows_), _stored_table, _table_schema(count))
-        queries = self._matched(queries)
-        self._announce_search(queries.layout.nominal_rows, self.n_rows_)
+        queries = self._queries(self._matched(queries))
         return self._table(count, queries.schema).on(queries)
 
     def _results(self) -> dict[str, Result]:
@@ -184,9 +183,9 @@ def _stored_table(block: Block, arrays: Piece) -> Matrix:
     return np.hstack(arrays[::-1])
 
 
-def _table(index: Index, count: int, values: Rows) -> Matrix:
+def _table(index: Lookup, count: int, values: Rows) -> Matrix:
     return np.hstack(neighbours_of(index, count, values)[::-1])
 
 
-def _half(index: Index, count: int, half: int, values: Rows) -> Matrix:
+def _half(index: Lookup, count: int, half: int, values: Rows) -> Matrix:
     return neighbours_of(index, count, values)[half]

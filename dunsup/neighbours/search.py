@@ -11,7 +11,7 @@ import scipy.sparse
 from dunsup.engine.held import Piece, Pieces
 from dunsup.engine.regroup import Stored
 from dunsup.neighbours.closest import Closest, Heights
-from dunsup.neighbours.index import Index, Region
+from dunsup.neighbours.index import Index, Lookup, Region
 from dunsup.neighbours.metrics import Space
 from dunsup.numerics.arrays import Matrix, Rows, Vector
 from dunsup.numerics.kdtree import Tree
@@ -35,8 +35,8 @@ def own_neighbours(index: Index, count: int, *, lasting: bool = False) -> Stored
     )
 
 
-def neighbours_of(index: Index, count: int, values: Rows) -> tuple[Matrix, Matrix]:
-    """As `own_neighbours`, for new rows and an index `for_queries`."""
+def neighbours_of(index: Lookup, count: int, values: Rows) -> tuple[Matrix, Matrix]:
+    """As `own_neighbours`, for new rows."""
     shape = values.shape[0], count
     distances, numbers = np.empty(shape), np.empty(shape, np.int64)
     for rows, queries, regions in index.around(values):

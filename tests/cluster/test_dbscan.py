@@ -1,3 +1,4 @@
+import pickle
 import time
 
 import dask.array as da
@@ -140,6 +141,11 @@ def test_a_model_outlasts_its_cluster_and_its_rows_are_streamed(on_cluster, tmp_
     with settings.override(block_size="30kB", memory_limit="1MB"):
         with on_cluster():
             model = du.DBSCAN(0.1).fit(in_blocks(X, 20))
+            labels = model.predict(in_blocks(X, 20))
+            assert len(pickle.dumps(model._index())) < 10_000  # The rows stay with the workers.
+            np.testing.assert_array_equal(labels, expected)
+            np.testing.assert_array_equal(labels.to_dask()[:3000], expected[:3000])
+        np.testing.assert_array_equal(labels, expected)
         np.testing.assert_array_equal(model.labels_, expected)
         du.save(model, tmp_path / "model.zarr")
     with settings.override(memory_limit="2.5MB", block_size="100kB"):

@@ -69,6 +69,16 @@ def test_bad_parameters_are_refused_with_the_cause(parameters, message):
         du.HistogramDensity(**parameters).fit(blobs())
 
 
+def test_the_squared_error_is_the_true_one_less_a_constant():
+    X, held_out = np.split(np.random.default_rng(0).normal(size=(200_300, 1)), [300])
+    x = np.linspace(-6, 6, 12_001)[:, None]
+    for bins in 3, 300:
+        model = du.HistogramDensity(bins).fit(X)
+        errors = np.exp(model.score_samples(x)) - np.exp(-(x[:, 0] ** 2) / 2) / (2 * np.pi) ** 0.5
+        found = model.squared_error(held_out) + 1 / (2 * np.pi**0.5)
+        assert found == pytest.approx(np.square(errors).sum() / 1000, abs=0.005)
+
+
 def test_too_many_occupied_bins_are_refused():
     with settings.override(memory_limit="2MB"), pytest.raises(MemoryError, match="fewer bins"):
         du.HistogramDensity(1000).fit(in_blocks(blobs(20_000), 20))

@@ -181,7 +181,9 @@ def test_neighbours_keep_their_places_in_the_input_when_rows_are_dropped(
     files, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    table = pd.DataFrame({"x": np.arange(6000.0) ** 2, "y": np.where(np.arange(6000) % 2, 1, np.nan)})
+    table = pd.DataFrame(
+        {"x": np.arange(6000.0) ** 2, "y": np.where(np.arange(6000) % 2, 1, np.nan)}
+    )
     for name, part in zip(files, np.split(np.arange(6000), len(files)), strict=True):
         table.iloc[part].to_csv(name, index=False)
     options = ["--missing", "drop", "--n-neighbors", "1", "--write", "own.parquet"]
