@@ -54,6 +54,7 @@ def name(request):
         "Sales,,\n,,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
         "Exported,2024-01-15,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
         ",Sizes,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
+        "n,x,y,,,\na,1.5,2,,,\nb,-3,4e1,,,\n",
         "sep=;\nn;x;y\na;1.5;2\nb;-3;4e1\n",
         "# made by hand\n# in 2024\nn\tx\ty\na\t1.5\t2\nb\t-3\t4e1\n",
         "n\tx\ty\r\na\t1.5\t2\r\nb\t-3\t4e1\r\n".encode("utf-16"),
@@ -120,6 +121,10 @@ def test_dates_and_the_like_are_text(cell):
 def test_days_and_seconds_are_dates_only_under_such_a_name():
     saved("Order Date,timestamp,income,day\n45306,1700000000,45306,3\n45310,1700000060,45310,4\n")
     assert du.read("a.csv").feature_names == ["income", "day"]
+
+
+def test_notes_beside_the_table_do_not_make_a_title_of_its_header():
+    assert du.read(saved("name,x,,\na,1,,\nb,2,mean,1.5\n")).compute().tolist() == [[1], [2]]
 
 
 def test_an_index_that_pandas_wrote_is_no_feature():

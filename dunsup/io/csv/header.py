@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import pairwise
+from statistics import median_high
 from typing import NamedTuple
 
 from dunsup.io.csv.cells import NUMBER, is_dressed_number, is_word, kind_of
@@ -32,11 +33,13 @@ def table_width(rows: Sequence[Row]) -> int:
 
 def count_titles(rows: Sequence[Row], width: int, gaps: Collection[str]) -> int:
     """The rows above the first that spans the table, and above a fuller row of names."""
-    fullest = max(_filled(row) for row in rows if len(row.cells) == width)
+    # Notes beside the table fill a few rows further, and gaps leave many with a single cell.
+    counts = [_filled(row) for row in rows if len(row.cells) == width]
+    usual = max(median_high(counts), min(2, max(counts)))
     start = next(
         index
         for index, row in enumerate(rows)
-        if 2 * _filled(row) > fullest and len(fitted(row, rows, width).cells) == width
+        if 2 * _filled(row) > usual and len(fitted(row, rows, width).cells) == width
     )
     for above, row, below in zip(rows[start:], rows[start + 1 :], rows[start + 2 :], strict=False):
         are_names = all(is_word(cell, gaps) for cell in filter(None, row.cells))
