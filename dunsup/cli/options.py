@@ -133,6 +133,8 @@ class Preparing:
     """First weight counts by TF-IDF (default: with --text, but not for topic models)."""
     standardize: Switch = False
     """First scale each column to mean 0 and variance 1."""
+    column_weights: Literal["coslat"] | None = None
+    """First weight a map's cells by their area, which goes as the cosine of the latitude."""
     pca: Annotated[str | None, Parameter(metavar="N")] = None
     """First reduce to this many components, or share of variance."""
 

@@ -5,9 +5,11 @@ from dunsup.preprocessing.logarithm import LogScaler
 from dunsup.preprocessing.normalizer import Normalizer
 from dunsup.preprocessing.one_hot import OneHotEncoder
 from dunsup.preprocessing.scaler import StandardScaler
+from dunsup.preprocessing.weighter import ColumnWeighter
 from dunsup.preprocessing.whitener import Whitener
 
 __all__ = [
+    "ColumnWeighter",
     "LogScaler",
     "Normalizer",
     "OneHotEncoder",

@@ -13,8 +13,7 @@ from dunsup.engine import Dataset
 from dunsup.estimator import Estimator
 from dunsup.io import gaps
 from dunsup.io.columns import ReadOptions
-from dunsup.preprocessing import LogScaler, Normalizer, OneHotEncoder, SimpleImputer
-from dunsup.preprocessing.weighter import ColumnWeighter
+from dunsup.preprocessing import ColumnWeighter, LogScaler, Normalizer, OneHotEncoder, SimpleImputer
 from dunsup.text import CountVectorizer
 from dunsup.workflow.documents import count_words, is_text_step, is_topic_model, vectorizer
 from dunsup.workflow.methods import SEED, Method, flag_of, methods
