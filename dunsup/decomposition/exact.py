@@ -21,13 +21,13 @@ def by_covariance(data: Dataset, wanted: Wanted, centre: bool) -> tuple[Spectrum
     """The spectrum from the covariance, and whether the wanted part of it is accurate."""
     # The next eigenvalue stands for all the rest, whose sum is the noise variance.
     with_next = wanted._replace(number=min(wanted.number + 1, data.n_features))
-    scatter, squared_weights = column_scatter(data, with_next, _ADVICE)
-    spectrum = by_eigenvalues(scatter, squared_weights, with_next.number, centre)
+    scatter, typical_weight = column_scatter(data, with_next, _ADVICE)
+    spectrum = by_eigenvalues(scatter, typical_weight, with_next.number, centre)
     largest = spectrum.singular_values[0]
     if _least(spectrum, with_next) >= np.sqrt(RESOLUTION) * largest:
         return spectrum, True
     factor, least_good = cholesky_factor(scatter)
-    spectrum = by_singular_values(factor, squared_weights, centre)
+    spectrum = by_singular_values(factor, typical_weight, centre)
     # Products in float64 resolve all that float32 values can hold.
     is_float32 = float_type(data.dtype) == np.float32
     return spectrum, is_float32 or _least(spectrum, wanted) >= least_good

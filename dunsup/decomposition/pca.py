@@ -122,7 +122,7 @@ class PCA(Decomposition):
         request = None if self.n_components == "mle" else self.n_components
         spectrum = self._solve(data, request, self.svd_solver, self.iterated_power, centre=True)
         refuse_underflow(spectrum.spreads, spectrum.mean)
-        freedom = degrees_of_freedom(spectrum.weight, spectrum.squared_weights)
+        freedom = degrees_of_freedom(spectrum.weight, spectrum.typical_weight)
         n_directions = min(spectrum.n_samples, data.n_features)
         if self.n_components == "mle":
             if n_directions < data.n_features:

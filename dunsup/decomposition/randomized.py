@@ -65,13 +65,13 @@ def by_iteration(
     data: Dataset, wanted: Wanted, centre: bool, effort: Effort, seed: int
 ) -> Spectrum:
     """The leading components of cached float rows, to the accuracy that `effort` asks for."""
-    moments, squared_weights = column_moments(data)
+    moments, typical_weight = column_moments(data)
     operator, random = Operator(data, moments, centre), np.random.default_rng(seed)
     count = _first_count(wanted)
     while True:
         spectrum = _leading(operator, count, effort, random)
         if count == wanted.number or spectrum.count_for(wanted.share) <= count:
-            return spectrum._replace(squared_weights=squared_weights)
+            return spectrum._replace(typical_weight=typical_weight)
         count = min(2 * count, wanted.number)
         require_room(Wanted(count), effort, data.n_features)
 

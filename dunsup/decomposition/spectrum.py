@@ -20,7 +20,7 @@ class Spectrum(NamedTuple):
     """The leading singular values and right singular vectors of weighted rows, in float64."""
 
     weight: float
-    squared_weights: float
+    typical_weight: float
     mean: Vector
     singular_values: Vector
     components: Matrix
@@ -46,7 +46,7 @@ class Spectrum(NamedTuple):
     @property
     def n_samples(self) -> int:
         """The rows, counted by their weights, or by a typical one's if those are small."""
-        return max(round(max(self.weight, self.weight**2 / self.squared_weights)), self.rank)
+        return max(round(max(self.weight, self.weight / self.typical_weight)), self.rank)
 
     def padded(self, count: int) -> Spectrum:
         """At least `count` components, of which the empty ones follow from the others alone.
@@ -82,7 +82,7 @@ class Spectrum(NamedTuple):
         return int(np.searchsorted(np.cumsum(self.shares), share, "right")) + 1 if self.total else 1
 
 
-def by_eigenvalues(scatter: Scatter, squared_weights: float, count: int, centre: bool) -> Spectrum:
+def by_eigenvalues(scatter: Scatter, typical_weight: float, count: int, centre: bool) -> Spectrum:
     """The `count` leading components. Squared values below `RESOLUTION` are inaccurate."""
     matrix, size = scatter.matrix(), len(scatter.mean)
     total, raw = matrix.trace(), 0 if centre else scatter.weight
@@ -95,7 +95,7 @@ def by_eigenvalues(scatter: Scatter, squared_weights: float, count: int, centre:
     remainder = max(0.0, total - spreads.sum()) if len(values) < size else 0.0
     return Spectrum(
         scatter.weight,
-        squared_weights,
+        typical_weight,
         scatter.mean,
         np.sqrt(values),
         components,
@@ -104,13 +104,13 @@ def by_eigenvalues(scatter: Scatter, squared_weights: float, count: int, centre:
     )
 
 
-def by_singular_values(factor: Factor, squared_weights: float, centre: bool) -> Spectrum:
+def by_singular_values(factor: Factor, typical_weight: float, centre: bool) -> Spectrum:
     """A component for each row of the factor, accurate to the rounding of the largest value."""
     rows = factor.rows if centre else np.vstack([np.sqrt(factor.weight) * factor.mean, factor.rows])
     # LAPACK is quicker on a tall matrix than on a wide one.
     vectors, values, _ = scipy.linalg.svd(rows.T, full_matrices=False, check_finite=False)
     spreads = values**2 if centre else np.square(factor.rows @ vectors).sum(axis=0)
-    return Spectrum(factor.weight, squared_weights, factor.mean, values, vectors.T, spreads, 0.0)
+    return Spectrum(factor.weight, typical_weight, factor.mean, values, vectors.T, spreads, 0.0)
 
 
 def cholesky_factor(scatter: Scatter) -> tuple[Factor, float]:

@@ -73,14 +73,14 @@ def require_weight(weight: float) -> None:
         raise ValueError("The sample weights are all zero, so there is nothing to fit.")
 
 
-def degrees_of_freedom(weight: float, squared_weights: float) -> float:
+def degrees_of_freedom(weight: float, typical_weight: float) -> float:
     """What centred squares are divided by for an unbiased variance.
 
     A weight counts as that many rows, so one is taken off. Weights too small to be counts, such
     as those that sum to 1, lose only the weight of a typical row.
     """
     require_weight(weight)
-    freedom = weight - min(1.0, squared_weights / weight)
+    freedom = weight - min(1.0, typical_weight)
     if not freedom > 4 * np.finfo(np.float64).eps * weight:
         raise ValueError("A covariance needs at least 2 rows with weight, and got 1 sample.")
     return freedom
@@ -118,7 +118,8 @@ def _dense_moments(values: Matrix, weights: Vector) -> tuple[Vector, Vector]:
             if weight > 0:
                 gap = shift[j] - mean[j] + sums[j] / weight
                 mean[j] += gap * (weight / seen)
-                squares[j] += gap * gap * (weight * (1 - weight / seen)) - sums[j] ** 2 / weight
+                squares[j] += gap * gap * (weight * (1 - weight / seen))
+                squares[j] -= sums[j] * (sums[j] / weight)  # The square of a sum may underflow.
     return mean, squares
 
 

@@ -1,7 +1,7 @@
 """The passes that sum up how columns vary, alone and together."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from dunsup.engine import Block, Dataset, require_memory
 from dunsup.numerics.factor import Factor, factor_of, factor_scratch
@@ -13,10 +13,10 @@ _EIGH_COPIES, _SVD_COPIES = 5, 8
 
 
 def column_moments(data: Dataset) -> tuple[Moments, float]:
-    """The weight, mean and spread of each column, and the sum of the squared weights. One pass."""
-    moments, squared_weights = _summed(data, moments_of, statistic_bytes=16 * data.n_features)
+    """The weight, mean and spread of each column, and a typical row's weight. One pass."""
+    moments, typical_weight = _summed(data, moments_of, statistic_bytes=16 * data.n_features)
     refuse_underflow(moments.squares, moments.mean)
-    return moments, squared_weights
+    return moments, typical_weight
 
 
 def column_scatter(data: Dataset, wanted: Wanted, advice: str) -> tuple[Scatter, float]:
@@ -42,13 +42,26 @@ def column_factor(data: Dataset, advice: str) -> tuple[Factor, float]:
     return _summed(data, factor_of, scratch=scratch, statistic_bytes=size)
 
 
+class _Weights(NamedTuple):
+    """The sum of some rows' weights, and the typical one: their mean, weighted by themselves."""
+
+    total: float
+    typical: float
+
+    def merge(self, other: "_Weights") -> "_Weights":
+        # No weight is squared, since that of a small one would underflow.
+        total = self.total + other.total
+        share = other.total / total if total else 0.0
+        return _Weights(total, self.typical + (other.typical - self.typical) * share)
+
+
 def _summed(data: Dataset, statistic_of: Callable[..., Any], *args: Any, **sizes: Any) -> Any:
-    statistic, squared_weights = data.floats().sum(_statistics, statistic_of, *args, **sizes)
+    statistic, weights = data.floats().sum(_statistics, statistic_of, *args, **sizes)
     require_weight(statistic.weight)
-    return statistic, squared_weights
+    return statistic, weights.typical
 
 
-def _statistics(block: Block, statistic_of: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    weights = block.weights
-    squared_weights = block.n_rows if weights is None else weights @ weights
-    return statistic_of(block.values, weights, *args), float(squared_weights)
+def _statistics(block: Block, statistic_of: Callable[..., Any], *args: Any) -> tuple[Any, _Weights]:
+    statistic, weights = statistic_of(block.values, block.weights, *args), block.weights
+    typical = 1.0 if weights is None else weights @ (weights / (statistic.weight or 1.0))
+    return statistic, _Weights(statistic.weight, float(typical))

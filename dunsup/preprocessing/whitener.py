@@ -56,9 +56,9 @@ class Whitener(OneToOneFeatureMixin, Transformer):
 
     def _fit(self, data: Dataset, X: Any) -> None:
         advice = "Use PCA with whiten=True and fewer components"
-        scatter, squared_weights = column_scatter(data, Wanted(data.n_features), advice)
+        scatter, typical_weight = column_scatter(data, Wanted(data.n_features), advice)
         self.mean_ = scatter.mean
-        self.covariance_ = scatter.matrix() / degrees_of_freedom(scatter.weight, squared_weights)
+        self.covariance_ = scatter.matrix() / degrees_of_freedom(scatter.weight, typical_weight)
         rounding = np.finfo(float_type(data.dtype)).eps if data.dtype.kind == "f" else 0.0
         self.whitening_, self.rank_ = _whitening(self.covariance_, self.mean_, float(rounding))
 

@@ -355,3 +355,13 @@ def test_an_interrupted_iteration_resumes_to_the_same_bits(with_spectrum, tmp_pa
         with progress.listening(passes.append):
             assert_array_equal(model.fit(X).components_, expected)
     assert next(event.done for event in passes if event.unit == "iterations") == 8
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "tsqr", "randomized"])
+def test_weights_whose_squares_underflow_count_as_any_small_ones(solver):
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(200, 5)) * [5, 4, 3, 2, 1], random.random(200)
+    model = PCA(2, svd_solver=solver, random_state=0).fit(X, sample_weight=1e-170 * weights)
+    expected = np.linalg.eigvalsh(np.cov(X.T, aweights=weights))[::-1]
+    np.testing.assert_allclose(model.explained_variance_, expected[:2])
+    np.testing.assert_allclose(model.noise_variance_, expected[2:].mean())
