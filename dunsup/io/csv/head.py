@@ -19,6 +19,10 @@ SEPARATORS = ",\t;|"
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _UTF16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SNIFFED_LINES, _SNIFFED_BYTES = 200, 2**15
+# The sniffer's time grows with the square of a cell's length, and long cells tell it nothing.
+_LONG_CELL = re.compile(
+    rb'(?<![^,\t;| \r\n])(?:"(?:[^"]|""){40,}+"|[^,\t;| \r\n"]{40,}+)(?![^,\t;| \r\n])'
+)
 _INFLATE_STEP = 2**12
 
 
@@ -84,7 +88,8 @@ def sniff(text: bytes, candidates: str) -> str:
     """The separator of some lines. With one column there is none to find, and a comma serves."""
     import clevercsv
 
-    lines = text[:_SNIFFED_BYTES].decode(errors="replace").splitlines()[:_SNIFFED_LINES]
+    sample = _LONG_CELL.sub(b"x", text)[:_SNIFFED_BYTES]
+    lines = sample.decode(errors="replace").splitlines()[:_SNIFFED_LINES]
     found = clevercsv.Detector().detect("\n".join(lines), list(candidates), method="consistency")
     return (found and found.delimiter) or ","
 

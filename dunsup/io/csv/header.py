@@ -70,9 +70,8 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
         return True
     values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
     has_index = bool(below) and first[0] == "" and all(below[0])
-    n_fractions = sum("." in cell or "," in cell for cell in values) * all(
-        map(str.isdigit, numbers)
-    )
+    are_whole = all(map(str.isdigit, numbers))
+    n_fractions = sum("." in cell or "," in cell for cell in values) if are_whole else 0
     if not _could_be_labels(numbers):
         is_only_whole_row = len(values) > len(numbers) > 1 and n_fractions > 0.9 * len(values)
         if not (n_words or has_index or is_only_whole_row):
@@ -93,14 +92,9 @@ def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) ->
     """Raise if the row below a header has words above all of several columns of numbers."""
     if len(rows) < 3:
         return
-    tops = [
-        top
-        for top, cell in zip(rows[1].cells, rows[2].cells, strict=True)
-        if NUMBER.fullmatch(cell)
-    ]
-    if sum(top not in gaps and "inf" not in top.lower() for top in tops) >= 2 and not any(
-        map(_is_number, tops)
-    ):
+    pairs = zip(rows[1].cells, rows[2].cells, strict=True)
+    tops = [top for top, cell in pairs if NUMBER.fullmatch(cell) and top not in gaps]
+    if len(tops) >= 2 and not any(_is_number(top) or "inf" in top.lower() for top in tops):
         raise ValueError(
             f"{file}, line {rows[1].line:,} has no numbers ({', '.join(tops[:4])}). If it holds "
             f"units, remove it. If it is the header, pass --skip-rows {rows[1].line - 1}. If these "
