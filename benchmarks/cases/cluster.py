@@ -39,13 +39,19 @@ def stored(rows):
 
 
 def k_means(max_iter):
-    rows, _ = du.make_blobs(8_000_000, 32, centers=64, center_std=1, dtype="float32", random_state=0)
+    rows, _ = du.make_blobs(
+        8_000_000, 32, centers=64, center_std=1, dtype="float32", random_state=0
+    )
     return du.KMeans(256, init="random", n_init=1, max_iter=max_iter, tol=0), stored(rows)
 
 
 def mixture(max_iter):
-    rows, _ = du.make_blobs(8_000_000, 16, centers=32, center_std=1, dtype="float32", random_state=0)
-    return du.GaussianMixture(32, init_params="random_from_data", max_iter=max_iter, tol=0), stored(rows)
+    rows, _ = du.make_blobs(
+        8_000_000, 16, centers=32, center_std=1, dtype="float32", random_state=0
+    )
+    return du.GaussianMixture(32, init_params="random_from_data", max_iter=max_iter, tol=0), stored(
+        rows
+    )
 
 
 def topics(max_iter):
@@ -90,7 +96,9 @@ def on_one_cluster(X, n_chunks):
     """The rows as a Dask array that two workers hold. dask-ml gets the chunks that suit it."""
     atexit.register((ending := ExitStack()).close)
     ending.enter_context(du.connect(TWO_WORKERS))
-    ending.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
+    ending.enter_context(
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"})
+    )
     held = dask.array.from_array(X, chunks=(len(X) // n_chunks, -1), name=False).persist()
     distributed.wait(held)
     return held

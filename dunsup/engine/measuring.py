@@ -55,15 +55,15 @@ def measured(fit: Callable[[], Any], max_iter: int | None) -> Measurement:
     reading, working = spent["loading"] / n_threads, spent["working"] / n_threads
     scheduling = max(0, spent["waiting"] - working)
     return Measurement(
-        whole.spent["clock"] - loops.watch.overhead,
-        count,
-        *(
-            s / count
-            for s in (spent["clock"], reading, spent["clock"] - scheduling - reading, scheduling)
-        ),
-        peak,
-        int(whole.spent["spilled"]),
-        int(whole.spent["moved"]),
+        fit_seconds=whole.spent["clock"] - loops.watch.overhead,
+        iterations=count,
+        iteration_seconds=spent["clock"] / count,
+        reading_seconds=reading / count,
+        computing_seconds=(spent["clock"] - scheduling - reading) / count,
+        scheduling_seconds=scheduling / count,
+        peak_memory_bytes=peak,
+        spilled_bytes=int(whole.spent["spilled"]),
+        moved_bytes=int(whole.spent["moved"]),
     )
 
 

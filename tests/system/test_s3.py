@@ -7,7 +7,7 @@ import pytest
 
 import dunsup as du
 from tests.rows import assert_same_bits
-from tests.system.hosts import DUNSUP, wait_until
+from tests.system.hosts import DUNSUP, PYTHON, wait_until
 
 KEYS = {"accessKey": "dummy", "secretKey": "dummy-secret"}
 S3 = "import fsspec, dunsup as du, numpy as np\ns3 = fsspec.filesystem('s3', use_listings_cache=False)\n"
@@ -33,15 +33,19 @@ def host(new_host, blobs_store):
     assert shutil.which("weed"), ".ci/system-packages installs SeaweedFS"
     host.serve(
         "weed server -s3 -s3.config=s3.json -dir=volumes -ip=127.0.0.1 -ip.bind=127.0.0.1 "
-        "-master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=50"
+        "-master.telemetry=false -master.electionTimeout=1s -master.volumeSizeLimitMB=256 -volume.max=50"
     )
     wait_until(lambda: "127.0.0.1:8333" in host.listening())
+    # It answers before it has a volume to write to.
+    ask = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:9333/dir/assign').read())"
+    wait_until(lambda: '"fid"' in host.run(f'{PYTHON} -c "{ask}"', None))
     host.python(f"{S3}s3.mkdir('data'); s3.put('{blobs_store}', 'data/blobs.zarr', recursive=True)")
     return host
 
 
 def keys(host, prefix):
-    return host.python(f"{S3}print(*s3.find('{prefix}'))").split()
+    found = f"s3.find('{prefix}', detail=True).items()"
+    return host.python(f"{S3}print(*(k for k, v in {found} if v['type'] == 'file'))").split()
 
 
 def test_inputs_models_and_results_live_in_a_bucket(host, blobs_store):
@@ -105,7 +109,7 @@ s3fs.S3FileSystem._cp_file = copy_or_die
 def test_an_output_whose_writer_was_killed_is_not_read(host, name):
     write = f"du.write(du.read('s3://data/blobs.zarr'), url := 's3://data/c/{name}')\n"
     (host.folder / "killed.py").write_text(f"{S3}{KILLED_WRITER}{write}")
-    host.run(f"{DUNSUP.removesuffix('-m dunsup')} killed.py", status=-signal.SIGKILL)
+    host.run(f"{PYTHON} killed.py", status=-signal.SIGKILL)
     assert len(keys(host, f"data/c/{name}")) > 2
     said = host.run(f"{DUNSUP} fit pca s3://data/c/{name}", status=1)
     assert "damaged or incomplete" in said
