@@ -140,8 +140,8 @@ def small_chunks():
                 seconds[n_chunks] = whole, least(lambda path=path: du.read(path).sum(no_work))
         (few, few_reading), (many, many_reading) = seconds.values()
         yield (
-            f"{where}: {many:.2f} s in 10,000 chunks and {few:.2f} s in 100: {many / few:.2f}x; less "
-            f"{many_reading:.2f} and {few_reading:.2f} s of reading: "
+            f"{where}: {many:.2f} s in 10,000 chunks and {few:.2f} s in 100: {many / few:.2f}x; "
+            f"less {many_reading:.2f} and {few_reading:.2f} s of reading: "
             f"{(many - many_reading) / (few - few_reading):.2f}x"
         )
 

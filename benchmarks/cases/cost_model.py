@@ -1,4 +1,4 @@
-"""The cost model of the manual's page on sizing: its constants, their fit, and what they predict."""
+"""The constants of the cost model on the manual's page about sizing."""
 
 from functools import partial
 from itertools import product

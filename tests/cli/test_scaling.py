@@ -1,4 +1,4 @@
-import itertools
+import uuid
 from xml.etree import ElementTree
 
 import numpy as np
@@ -57,7 +57,7 @@ def test_the_shards_of_gibbs_sampling_are_held_fixed(dunsup):
 
 
 def test_runs_that_disagree_are_written_and_are_an_error(dunsup, monkeypatch):
-    monkeypatch.setattr(trials, "_fingerprint", lambda _, numbers=itertools.count(): next(numbers))
+    monkeypatch.setattr(trials, "_fingerprint", lambda _: uuid.uuid4().hex)
     assert "different results" in dunsup(f"scale pca rows.npy --repeats 1 {ON_THREADS}", 1).err
     assert pd.read_csv("s.csv")["agrees"].tolist() == [True, False]
 

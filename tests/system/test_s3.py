@@ -10,7 +10,9 @@ from tests.rows import assert_same_bits
 from tests.system.hosts import DUNSUP, PYTHON, wait_until
 
 KEYS = {"accessKey": "dummy", "secretKey": "dummy-secret"}
-S3 = "import fsspec, dunsup as du, numpy as np\ns3 = fsspec.filesystem('s3', use_listings_cache=False)\n"
+S3 = """import fsspec, dunsup as du, numpy as np
+s3 = fsspec.filesystem('s3', use_listings_cache=False)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,8 @@ def host(new_host, blobs_store):
     assert shutil.which("weed"), ".ci/system-packages installs SeaweedFS"
     host.serve(
         "weed server -s3 -s3.config=s3.json -dir=volumes -ip=127.0.0.1 -ip.bind=127.0.0.1 "
-        "-master.telemetry=false -master.electionTimeout=1s -master.volumeSizeLimitMB=256 -volume.max=50"
+        "-master.telemetry=false -master.electionTimeout=1s "
+        "-master.volumeSizeLimitMB=256 -volume.max=50"
     )
     wait_until(lambda: "127.0.0.1:8333" in host.listening())
     # It answers before it has a volume to write to.

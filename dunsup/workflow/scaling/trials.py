@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -113,9 +114,10 @@ def trials(
             as_a_job(cluster, memory_limit, everyone=True),
             settings.on_threads(seating.threads),
             settings.override(checkpoint_directory=None),
+            closing(_problems(read, experiment, share)) as problems,
         ):
             scaling, constants = "weak" if experiment.weak else "strong", _constants()
-            for problem, data in _problems(read, experiment, share):
+            for problem, data in problems:
                 start = start or _fitted(_briefly(estimator), None, data)
                 head = {"method": estimator.method, "scaling": scaling, **seating._asdict()}
                 for found in _repeats(estimator, start, data, experiment.repeats):
@@ -128,15 +130,15 @@ def trials(
 
 def _problems(
     read: Callable[[], Dataset], experiment: Experiment, share: float
-) -> Iterator[tuple[dict[str, int], Dataset]]:
+) -> Generator[tuple[dict[str, int], Dataset], None, None]:
     for block_size in experiment.block_sizes or [settings.block_size()]:
         with settings.override(block_size=block_size):
             everything = read()
-        for size in sorted(experiment.row_counts or [everything.n_rows]):
-            data = first_rows(everything, max(1, round(size * share)))
-            shape = {"size": size, "rows": data.n_rows, "columns": data.n_features}
-            blocks = {"blocks": len(data.layout.parts), "block_bytes": data.layout.block_bytes}
-            yield shape | {"block_size": block_size} | blocks, data
+            for size in sorted(experiment.row_counts or [everything.n_rows]):
+                data = first_rows(everything, max(1, round(size * share)))
+                shape = {"size": size, "rows": data.n_rows, "columns": data.n_features}
+                blocks = {"blocks": len(data.layout.parts), "block_bytes": data.layout.block_bytes}
+                yield shape | {"block_size": block_size} | blocks, data
 
 
 def _repeats(
