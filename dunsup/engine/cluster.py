@@ -17,7 +17,7 @@ from dask.task_spec import Task
 from distributed.system import MEMORY_LIMIT
 
 from dunsup.engine import meter, placement, settings
-from dunsup.engine.job import Home, Job, unique
+from dunsup.engine.job import Home, Job, Probe, unique
 from dunsup.engine.roster import Roster
 
 # A model is sent apart from the tasks if their copies would take longer than a task of its own.
@@ -85,7 +85,7 @@ class Cluster:
 
     def spread(self, held: list[Any], nbytes: int) -> list[str | None]:
         """Even out these futures over the workers, in place, and say where each is."""
-        self._wait(Job({}, [], [], 1, False, None), held)
+        self._wait(held)
         threads, holders = self.roster.threads(fresh=True), self.client.who_has(held)
         found = [next((w for w in sorted(holders[f.key]) if w in threads), "") for f in held]
         if not all(found):  # A worker has come or gone this very moment.
@@ -118,29 +118,35 @@ class Cluster:
             watched = list(job.block_keys) if job.advance else []
             wanted, pending = self.client.get(job.graph, [list(job.keys), watched], sync=False)
         try:
-            self._wait(job, wanted, pending)
+            self._wait(wanted, job.probes, partial(_count_off, pending, job.advance))
         except BaseException:
             for future in (*wanted, *pending):  # The traceback would keep their tasks going.
                 future.release()
             raise
+        _count_off(pending, job.advance, everything=True)
         return wanted
 
-    def _wait(self, job: Job, wanted: Sequence[Any], pending: list[Any] | None = None) -> None:
-        done = False
-        while not done:
-            with suppress(TimeoutError), self.client.as_current(), self._explained():
-                done = not distributed.wait(wanted, _SECONDS_ASLEEP).not_done
-            if pending and job.advance:
-                # A future that is held keeps its result on the worker.
-                _count_off(pending, job.advance, everything=done)
-            if not done:
-                self.roster.threads()
-        if failed := [future for future in wanted if future.status == "error"]:
-            # The cause may be a worker that has just joined.
-            self.roster.threads(fresh=True)
-            self.roster.require_visible(job.probes, _INPUT_ADVICE)
+    def _wait(
+        self,
+        wanted: Sequence[Any],
+        probes: Sequence[Probe] = (),
+        tick: Callable[[], None] | None = None,
+    ) -> None:
+        """Wait until all have finished, or raise as soon as one has failed."""
+        while not (failed := _failed(wanted)) and (left := [f for f in wanted if not f.done()]):
+            # Each future that is waited for costs the event loop a task, and the last ends last.
+            with suppress(TimeoutError, CancelledError), self.client.as_current():
+                distributed.wait(left[-1], _SECONDS_ASLEEP)
+                continue
+            if tick:
+                tick()
+            self.roster.threads()
+        if failed:
+            if failed[0].status == "error":  # The cause may be a worker that has just joined.
+                self.roster.threads(fresh=True)
+                self.roster.require_visible(probes, _INPUT_ADVICE)
             with self._explained():
-                self.client.gather(failed)
+                failed[0].result()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -172,7 +178,12 @@ def _address(home: Home, seats: Sequence[str]) -> str:
     return home if isinstance(home, str) else seats[int(home * len(seats))]
 
 
-def _count_off(pending: list[Any], advance: Callable[[], None], *, everything: bool) -> None:
+def _failed(futures: Sequence[Any]) -> list[Any]:
+    return [future for future in futures if future.status in ("error", "cancelled")]
+
+
+def _count_off(pending: list[Any], advance: Any, *, everything: bool = False) -> None:
+    """Count the tasks that have finished, and let go of them, or their results would be kept."""
     left = [] if everything else [future for future in pending if not future.done()]
     for _ in range(len(pending) - len(left)):
         advance()

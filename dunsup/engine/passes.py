@@ -57,7 +57,7 @@ def run_merged(
     """The merged results of `work`, passed through `finish` in the last task."""
     scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
     # A merge task holds all its inputs at once, so large statistics are merged few at a time.
-    room = scheduler.memory_limit() // 64 // max(1, statistic_bytes)
+    room = int(scheduler.memory_limit() // 64 // max(1, statistic_bytes))
     levels_in_task = min(max(1, room.bit_length() - 1), _MOST_LEVELS_IN_TASK)
     fan_in, n_levels = 2**levels_in_task, (len(plan.parts) - 1).bit_length()
     waiting = min(len(plan.parts) - 1, (fan_in - 1) * -(-n_levels // levels_in_task))
