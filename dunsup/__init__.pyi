@@ -43,3 +43,5 @@ from .workflow.sweeping.comparing import sweep as sweep
 
 __version__: str
 __all__: list[str]
+from .cluster.hierarchy.estimator import AgglomerativeClustering as AgglomerativeClustering
+from .cluster.spectral.estimator import SpectralClustering as SpectralClustering

@@ -56,6 +56,8 @@ class Case(NamedTuple):
     """Whether the fit samples rows, so that weights equal repeated rows only on average."""
     sparse_as: object = None
     """The parameters with which dense rows give the result of sparse ones, if not the same."""
+    memory_limit: str = "800kB"
+    """A tight limit under which 6,000 rows are fitted."""
     make_rows: object = blobs
     """Makes the input, of 600 rows by default and 5 columns."""
 
@@ -176,6 +178,19 @@ CASES = {
     "neighbors": Case(du.NearestNeighbors(), sklearn.neighbors.NearestNeighbors()),
     "dbscan": Case(du.DBSCAN("auto"), has_dbscans_core_rows),
     "density-peaks": Case(du.DensityPeaks(3), same_partition_as(k_means)),
+    "agglomerative": Case(
+        du.AgglomerativeClustering(7),
+        same_partition_as(sklearn.cluster.AgglomerativeClustering(7)),
+        memory_limit="3MB",
+    ),
+    "agglomerative-summaries": Case(
+        du.AgglomerativeClustering(3, linkage="average", exact=False, n_summaries=40),
+        same_partition_as(k_means),
+        draws_rows=True,
+    ),
+    "spectral": Case(
+        du.SpectralClustering(3, random_state=0), same_partition_as(k_means), memory_limit="12MB"
+    ),
     "kde": Case(du.KernelDensity(), is_a_sum_of_gaussians),
     "histogram": Case(du.HistogramDensity(4), has_numpys_counts),
     "gmm": Case(du.GaussianMixture(3, random_state=0), same_partition_as(k_means), draws_rows=True),
@@ -386,7 +401,8 @@ def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
         case = case._replace(model=clone(case.model).set_params(max_iter=4))
     rows = in_blocks(case.make_rows(6000), 10, delay=0.005)
     expected = clone(case.model).fit(rows)
-    for config in {"scheduler": "sync"}, {"num_workers": 4}, {"dunsup.memory-limit": "800kB"}:
+    tight = {"dunsup.memory-limit": case.memory_limit}
+    for config in {"scheduler": "sync"}, {"num_workers": 4}, tight:
         with dask.config.set(config):
             assert_same_bits(clone(case.model).fit(rows), expected)
     with on_cluster():
