@@ -80,9 +80,9 @@ class Density(DensityMixin, Estimator):
         raise TypeError(f"{type(self).__name__} does not define _log_density.")
 
 
-def counted_rows(weight: float, squared_weights: float) -> float:
+def counted_rows(weight: float, typical_weight: float) -> float:
     """How many rows a rule of thumb counts. Weights too small to be counts are scaled up."""
-    return weight / min(1.0, squared_weights / weight or 1.0)
+    return weight / min(1.0, typical_weight)
 
 
 def _weighted_sum(block: Block) -> float:

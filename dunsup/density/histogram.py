@@ -12,11 +12,12 @@ from dunsup.density.bins import Bins, look_up, tally
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count
-from dunsup.numerics.arrays import Matrix, Vector, dense
-from dunsup.numerics.moments import Moments, moments_of, require_weight
-from dunsup.sampling.draws import Sample, draw_evenly
+from dunsup.numerics.arrays import Matrix, Vector, dense, require_finite
+from dunsup.numerics.moments import require_weight
+from dunsup.preprocessing.covariance import column_moments
+from dunsup.sampling.draws import sample_by_weight
 
-_SAMPLE_VALUES = 200_000
+_VALUES_DRAWN, _FEWEST_DRAWN = 50_000, 100
 # Beyond this many, float64 no longer tells a column's edges apart well.
 _MOST_BINS = 2**40
 # The quartiles of a normal distribution are this many standard deviations apart.
@@ -39,8 +40,8 @@ class _Extent(NamedTuple):
 class HistogramDensity(Density):
     """Estimate the density by counting the rows in even bins, of one column or several.
 
-    Exact: the counts are those of `numpy.histogramdd`. It makes two passes and reads the input
-    once. Memory grows with the bins that hold rows, and the others are never stored. The log
+    Exact: the counts are those of `numpy.histogramdd`. It reads the input once, and makes two
+    to four passes. Memory grows with the bins that hold rows, and no others are stored. The log
     density is minus infinity in an empty bin and outside the bins.
 
     Parameters
@@ -105,13 +106,11 @@ class HistogramDensity(Density):
         counts, edges = self._given(data.n_features)
         with data.cached_floats() as rows:
             scratch = rows.layout.block_rows * _row_bytes(rows.n_features)
-            share = min(1.0, _SAMPLE_VALUES / rows.n_features / max(1, rows.n_rows))
-            extent, moments, squared_weights, sample = rows.sum(_survey, share, scratch=scratch)
-            require_weight(moments.weight)
+            extent, weight = rows.sum(_extent, scratch=scratch)
+            require_weight(weight)
             low, high = (extent.low, extent.high) if edges is None else edges.T
             if counts is None:
-                widths = _widths(moments, counted_rows(moments.weight, squared_weights), sample)
-                bins = _automatic(low, high, widths, extent.is_whole & (edges is None))
+                bins = _automatic(low, high, _widths(rows), extent.is_whole & (edges is None))
             else:
                 bins = Bins(*_widened(low, high), counts)
             found = rows.sum(tally, bins, scratch=scratch)
@@ -159,26 +158,26 @@ def _sum_of_densities(block: Block) -> tuple[Any, Any]:
     return weights @ np.exp(block.values), weights.sum()
 
 
-def _survey(block: Block, share: float) -> tuple[_Extent | None, Moments, float, Sample]:
-    moments, weights = moments_of(block.values, block.weights), block.weights_or_ones()
-    values = dense(block.values)
-    columns, extent = (values if weights.all() else values[weights > 0]).T.astype(float, "C"), None
-    if columns.size:
-        is_whole = (columns == np.floor(columns)).all(axis=1)
-        extent = _Extent(columns.min(axis=1), columns.max(axis=1), is_whole)
-    return extent, moments, float(weights @ weights), draw_evenly(block, 0, share)
+def _extent(block: Block) -> tuple[_Extent | None, float]:
+    require_finite(block.values)
+    values, weights = dense(block.values), block.weights_or_ones()
+    columns = (values if weights.all() else values[weights > 0]).T.astype(np.float64, "C")
+    if not columns.size:
+        return None, 0.0
+    is_whole = (columns == np.floor(columns)).all(axis=1)
+    return _Extent(columns.min(axis=1), columns.max(axis=1), is_whole), weights.sum()
 
 
-def _widths(moments: Moments, n_rows: float, drawn: Sample) -> Vector:
+def _widths(rows: Dataset) -> Vector:
     """Scott's rule, with the spread from the quartiles where outliers have inflated it."""
-    spreads, sample = np.sqrt(moments.variance), drawn.block()
-    if sample.n_rows:
-        options: dict[str, Any] = {"weights": sample.weights, "method": "inverted_cdf", "axis": 0}
-        lower, upper = np.quantile(dense(sample.values).astype(float), [0.25, 0.75], **options)
-        spreads = np.where(
-            upper > lower, np.minimum(spreads, (upper - lower) / _QUARTILES_APART), spreads
-        )
-    return 3.5 * spreads * n_rows ** (-1 / (len(spreads) + 2))
+    moments, typical_weight = column_moments(rows)
+    size = max(_FEWEST_DRAWN, _VALUES_DRAWN // rows.n_features)
+    sample, spreads = sample_by_weight(rows, size, moments.weight, 0), np.sqrt(moments.variance)
+    options: dict[str, Any] = {"weights": sample.weights, "method": "inverted_cdf", "axis": 0}
+    lower, upper = np.quantile(dense(sample.values).astype(np.float64), [0.25, 0.75], **options)
+    robust = np.minimum(spreads, (upper - lower) / _QUARTILES_APART)
+    n_rows = counted_rows(moments.weight, typical_weight)
+    return 3.5 * np.where(robust > 0, robust, spreads) * n_rows ** (-1 / (rows.n_features + 2))
 
 
 def _automatic(low: Vector, high: Vector, widths: Vector, is_whole: Vector) -> Bins:

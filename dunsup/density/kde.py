@@ -19,17 +19,17 @@ from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import (
     Count,
     NonNegative,
-    Positive,
     Seed,
     check_parameters,
     draw_seed,
 )
-from dunsup.neighbours.bells import TERMS_A_SECOND
+from dunsup.neighbours.bells import TERMS_A_SECOND, Width
 from dunsup.neighbours.index import announce_hours
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.model import RowModel
-from dunsup.numerics.arrays import Matrix, canonical, dense
-from dunsup.numerics.moments import Moments, moments_of, require_weight
+from dunsup.numerics.arrays import Matrix, dense
+from dunsup.numerics.moments import Moments
+from dunsup.preprocessing.covariance import column_moments
 
 # A term of this many columns takes about twice as long as one of a single column.
 _COLUMNS_A_TERM = 20
@@ -76,7 +76,7 @@ class KernelDensity(Density, RowModel):
     def __init__(
         self,
         *,
-        bandwidth: Positive | Literal["scott", "silverman", "likelihood"] = "scott",
+        bandwidth: Width | Literal["scott", "silverman", "likelihood"] = "scott",
         kernel: Kernel = "gaussian",
         metric: Literal[
             "euclidean", "manhattan", "mahalanobis", "haversine", "haversine-km"
@@ -104,12 +104,11 @@ class KernelDensity(Density, RowModel):
     def _fit(self, data: Dataset, X: Any) -> None:
         data = data.cache()
         space = self._learn_space(data)
-        scratch = 16 * data.layout.block_rows * space.width(data.n_features)
-        moments, squared_weights = data.floats().sum(_spread, space, scratch=scratch)
-        require_weight(moments.weight)
+        schema = Schema((space.width(data.n_features),), np.dtype(np.float64))
+        moments, typical_weight = column_moments(data.floats().map(partial(_points, space), schema))
         self._log_stretch()  # It may refuse.
         self.bandwidth_ = self._bandwidth(
-            data, moments, counted_rows(moments.weight, squared_weights)
+            data, moments, counted_rows(moments.weight, typical_weight)
         )
         if data.schema.weighted:
             data = data.map(_with_weights, Schema((data.n_features + 1,), np.dtype(np.float64)))
@@ -165,12 +164,9 @@ class KernelDensity(Density, RowModel):
         return RowFunction(kernels.logs, LOG_DENSITY, index.query_bytes())
 
 
-def _spread(block: Block, space: Space) -> tuple[Moments, float]:
+def _points(space: Space, block: Block) -> Matrix:
     space.check(block.values)
-    weights = block.weights_or_ones()
-    return moments_of(canonical(space.points(block.values)), block.weights), float(
-        weights @ weights
-    )
+    return space.points(block.values)
 
 
 def _with_weights(block: Block) -> Block:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dunsup.estimator.parameters import Rule
 from dunsup.neighbours.index import Region
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.sums import Masses
@@ -33,6 +34,8 @@ from dunsup.numerics.meetings import (
 )
 from dunsup.numerics.simd import fma, lane_count, load, splat, sqrt, store, total, where_less
 
+Width: TypeAlias = Annotated[float, Rule("from 1e-150 to 1e150", lambda x: 1e-150 <= x <= 1e150)]
+"""One whose square is in range."""
 TERMS_A_SECOND = 1e9
 """About what one core adds up."""
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dunsup.engine import Block, Dataset, cutting, require_memory
+from dunsup.engine import Block, Dataset, cutting, require_memory, settings
 from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.lending import Loan
 from dunsup.engine.regroup import Stored, keyed, regroup
@@ -27,9 +27,11 @@ from dunsup.numerics.arrays import Array, Matrix, Rows, Vector, read_only
 from dunsup.numerics.kdtree import LEAF, Tree
 from dunsup.numerics.meetings import MANY_COLUMNS, Meeting, box_gaps, has_products
 from dunsup.numerics.moments import refuse_underflow, require_weight
-from dunsup.sampling.draws import Sample, draw_evenly
+from dunsup.sampling.draws import Sample, draw_evenly, sample_by_weight
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_REGION, _SAMPLE_BYTES = 2048, 256, 2**25
+# Between smaller regions, laying the points out for products would cost as much as those.
+_ROWS_FOR_PRODUCTS = 2048
 # A region is at most this much larger than the average, since borders come from a sample.
 _UNEVENNESS = 1.5
 # The copies of its points that a task has: as they arrive, joined, as tiles, and a neighbour's.
@@ -89,11 +91,10 @@ class Index:
 
     @classmethod
     def of(cls, data: Dataset, space: Space) -> Index:
-        """Check the rows and sort them into regions, in two passes. `data` should be cached."""
+        """Check the rows and sort them into regions, in a few passes. Cache `data` first."""
         data, width = data.floats(), space.width(data.n_features)
         n_rows, lengths, weighted = data.n_rows, data.lengths(), data.schema.weighted
-        most = max(LEAF, cutting.block_rows(n_rows, 8 * (width + 1)))
-        n_levels = (max(1, math.ceil(n_rows / most)) - 1).bit_length()
+        n_levels = _n_levels(n_rows, 8 * (width + 1))
         n_drawn = min(
             max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_REGION << n_levels), _SAMPLE_BYTES // (8 * width)
         )
@@ -101,9 +102,10 @@ class Index:
         require_weight(weight)
         sample = drawn.block()
         points = space.points(sample.values)
-        if len(points):
-            refuse_underflow(np.square(points).sum(axis=0), abs(points).max(axis=0))
+        refuse_underflow(np.square(points).sum(axis=0), abs(points).max(axis=0))
         borders = Borders.of(points, n_levels)
+        if weighted:
+            sample = sample_by_weight(data, min(n_drawn, _SAMPLE_ROWS), weight, 0)
 
         task_bytes = _task_bytes(max(_UNEVENNESS * n_rows / borders.n_regions, *lengths), width)
         blocks = [range(index, index + 1) for index in range(len(lengths))]
@@ -219,6 +221,13 @@ def announce_hours(core_seconds: float, work: str, advice: str) -> None:
         )
 
 
+def _n_levels(n_rows: int, row_bytes: int) -> int:
+    """How often the rows are halved to make regions that are no larger than blocks."""
+    fewest = min(_ROWS_FOR_PRODUCTS, settings.block_size() // row_bytes)
+    most = max(LEAF, fewest, cutting.block_rows(n_rows, row_bytes))
+    return (max(1, math.ceil(n_rows / most)) - 1).bit_length()
+
+
 def _slot_bytes(width: int, for_work: int) -> int:
     return _COPIES * 8 * width + _BYTES_A_SLOT + for_work
 
@@ -237,7 +246,7 @@ def _nearest_first(gaps: Vector, first: int, limit: float) -> Vector:
 def _survey(block: Block, space: Space, share: float) -> tuple[float, Sample]:
     space.check(block.values)
     weight = block.n_rows if block.weights is None else block.weights.sum()
-    return weight, draw_evenly(block, 0, share)
+    return weight, draw_evenly(block._replace(weights=None), 0, share)
 
 
 def _sort_block(

@@ -62,7 +62,10 @@ class RowModel(Estimator):
         if rows.schema.sparse:
             rows = rows.map(_dense, rows.schema._replace(sparse=False))
         is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
-        self._rows_ = rows.compute() if is_in_memory else rows
+        # A copy is safe from the caller's later changes, but a large array is only referred to.
+        plan, room = rows.layout, Threads().memory_limit() / 4
+        is_too_large = plan.borrowed and plan.nominal_rows * rows.schema.row_bytes > room
+        self._rows_ = rows.compute() if is_in_memory and not is_too_large else rows
 
     def _searched(self) -> Dataset:
         """The kept rows with the model's columns. A column beyond those holds their weights."""

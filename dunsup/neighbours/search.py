@@ -15,6 +15,7 @@ from dunsup.neighbours.index import Index, Lookup, Region
 from dunsup.neighbours.metrics import Space
 from dunsup.numerics.arrays import Matrix, Rows, Vector
 from dunsup.numerics.kdtree import Tree
+from dunsup.numerics.meetings import Meeting
 
 BYTES_A_NEIGHBOUR = 64
 """A distance and a row number: on the heap, held, in the metric's units and sorted by block."""
@@ -58,15 +59,17 @@ def nearest_weighted(
     nearest = np.zeros(len(found.limits))
     for region in in_reach(found.limits, regions):
         meeting, weights = region.meeting(queries, kind), region.weights()
-        if weights is None or weights.all():
-            slots = found.visit(meeting)
-        else:
-            floors = np.zeros(len(nearest))
-            slots = found.visit(
-                meeting, Heights.of(floors, meeting.references, weights - (weights == 0))
-            )
+        slots = visit_weighted(found, meeting, weights)
         nearest = np.where(slots < 0, nearest, 1.0 if weights is None else weights[slots])
     return found.limits, nearest
+
+
+def visit_weighted(found: Closest, meeting: Meeting, weights: Vector | None) -> Vector:
+    """`found.visit`, for those of the references that have weight."""
+    if weights is None or weights.all():
+        return found.visit(meeting)
+    floors, heights = np.zeros(len(found.limits)), np.where(weights > 0, 1, -1)
+    return found.visit(meeting, Heights.of(floors, meeting.references, heights))
 
 
 def graph_of(values: Matrix, numbers: Matrix, n_rows: int) -> scipy.sparse.csr_array:

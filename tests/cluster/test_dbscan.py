@@ -97,6 +97,11 @@ def test_a_row_with_no_weight_joins_no_clusters():
     assert model.labels_.tolist() == [0, 0, 1]
 
 
+def test_a_few_rows_with_weight_among_many_without_set_the_radius():
+    X, weights = blobs(50_000, 2), np.arange(50_000) % 2500 == 7
+    assert du.suggest_eps(X, sample_weight=weights) == du.suggest_eps(X[weights])
+
+
 @pytest.mark.parametrize(("eps", "outcome"), [(1e-3, "every row noise"), (1e3, "one cluster")])
 def test_a_radius_that_finds_nothing_gets_a_hint(eps, outcome):
     X = blobs()

@@ -124,6 +124,7 @@ def test_rows_and_queries_may_exceed_the_memory_limit():
         ({}, np.ones((9, 2)), "all the same"),
         ({"bandwidth": "likelihood"}, np.eye(3), "5 distinct"),
         ({"metric": "mahalanobis"}, blobs()[:, [0, 1, 0]], "singular"),
+        ({"bandwidth": 1e-200}, np.eye(3), "from 1e-150"),
         ({"metric": "haversine"}, [[48.9, 2.3]], "haversine-km"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -130,15 +131,16 @@ class DBSCAN(LabelledRows):
 
     def _hint(self, index: Index) -> None:
         outcome = "one cluster of the rows" if self.n_clusters_ else "every row noise"
-        curve = k_distances(index, self.min_samples)
+        advice = f"Give a {'smaller' if self.n_clusters_ else 'larger'} one"
         if index.weight < self.min_samples:
             advice = f"min_samples is {self.min_samples:,}, and all rows weigh {index.weight:g}"
-        elif not curve.any():
-            advice = "Nearly all rows are copies of others"
-        elif isinstance(self.eps, str):
-            advice = "It was taken from the rows. Give a smaller one"
         else:
-            advice = f'The distances between rows suggest {bend_of(curve):.3g}, which "auto" takes'
+            with suppress(MemoryError):  # A hint is not worth the fit.
+                curve = k_distances(index, self.min_samples)
+                if not curve.any():
+                    advice = "Nearly all rows are copies of others"
+                elif not isinstance(self.eps, str):
+                    advice = f'The rows suggest {bend_of(curve):.3g}, which "auto" takes'
         warnings.warn(f"An eps of {self.eps_:.3g} makes {outcome}. {advice}.", stacklevel=6)
 
     def _results(self) -> dict[str, Result]:

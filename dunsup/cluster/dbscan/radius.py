@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dunsup.engine import require_memory
 from dunsup.engine.held import Pieces
 from dunsup.engine.inputs import weighted
 from dunsup.estimator.parameters import Count, check_parameters
@@ -14,12 +15,14 @@ from dunsup.estimator.results import table_of
 from dunsup.neighbours.closest import NOBODY, Closest
 from dunsup.neighbours.index import Index, Region
 from dunsup.neighbours.metrics import Metric, Space
+from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, visit_weighted
 from dunsup.numerics.arrays import Matrix, Vector, read_only
-from dunsup.numerics.kdtree import Tree
+from dunsup.numerics.kdtree import LEAF, Tree
 
 SHARES = np.linspace(0, 0.995, 200)
 """Where the curve is taken. The last rows are left out, or a few outliers would set its bend."""
 
+_MOST_QUERIES, _MOST_NEIGHBOURS = 4096, 2**18
 # Rows that weigh less than this on average are taken to weigh this much.
 _LIGHTEST = 0.01
 
@@ -64,13 +67,17 @@ def suggest_eps(
 
 def k_distances(index: Index, min_samples: int) -> Vector:
     """For each of `SHARES`, the radius with which that share of the rows are core rows."""
-    sample, count = index.few_rows(), min_samples
+    count = min_samples
     if index.weighted:
         count = 2 * math.ceil(count / np.clip(index.weight / index.sizes.sum(), _LIGHTEST, 1))
-    queries, order = Tree.of(index.space.points(sample.values))
     count = min(count, int(index.sizes.sum()))
-    found = index.held.sum(_neighbours, queries, count, index.space.kind)
-    last = np.minimum((found.weights.cumsum(axis=1) < min_samples).sum(axis=1), count - 1)
+    sample = index.few_rows(int(np.clip(_MOST_NEIGHBOURS // count, LEAF, _MOST_QUERIES)))
+    queries, order = Tree.of(index.space.points(sample.values))
+    nbytes = BYTES_A_NEIGHBOUR * count * len(order)
+    require_memory(nbytes, f"Finding a radius for {min_samples:,} rows", "Give eps as a number")
+    found = index.held.sum(_neighbours, queries, count, index.space.kind, task_bytes=nbytes)
+    last = np.count_nonzero(found.weights.cumsum(axis=1) < min_samples, axis=1)
+    last = np.minimum(last, np.count_nonzero(found.weights, axis=1) - 1)  # There may be too few.
     distances = index.space.distances(found.distances[np.arange(queries.size), last])
     weights = sample.weights_or_ones()[order[: queries.size]]
     return np.quantile(distances, SHARES, weights=weights, method="inverted_cdf")
@@ -87,7 +94,7 @@ def bend_of(curve: Vector) -> float:
 def _neighbours(pieces: Pieces, place: int, queries: Any, count: int, kind: int) -> _Neighbours:
     region, queries = Region(place, 0.0, pieces), Tree(*map(read_only, queries))
     meeting, found = region.meeting(queries, kind), Closest.blank(queries, count)
-    found.visit(meeting)
+    visit_weighted(found, meeting, region.weights())
     distances, numbers = (each[: queries.size] for each in found.sorted())
     weights = np.where(numbers == NOBODY, 0.0, 1.0)
     if (theirs := region.weights()) is not None:

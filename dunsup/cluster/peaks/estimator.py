@@ -17,10 +17,11 @@ from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.regroup import Stored
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
-from dunsup.estimator.parameters import Count, Positive
+from dunsup.estimator.parameters import Count
 from dunsup.estimator.pictures import Axis, Picture, Plot, Points
 from dunsup.estimator.results import single
-from dunsup.neighbours.bells import TERMS_A_SECOND
+from dunsup.neighbours.bells import TERMS_A_SECOND, Width
+from dunsup.neighbours.closest import NOBODY
 from dunsup.neighbours.index import Index, announce_hours
 from dunsup.neighbours.metrics import Metric, Space
 from dunsup.neighbours.model import NOISE, LabelledRows, per_row
@@ -97,7 +98,7 @@ class DensityPeaks(LabelledRows):
         self,
         n_clusters: Count | None = None,
         *,
-        cutoff: Positive | None = None,
+        cutoff: Width | None = None,
         kernel: Literal["gaussian", "cutoff"] = "gaussian",
         metric: Metric = "euclidean",
         metric_params: dict[str, Any] | None = None,
@@ -149,7 +150,7 @@ class DensityPeaks(LabelledRows):
         self._check_size(data.n_rows)
         self.cutoff_ = self._cutoff(index)
         rows, numbers = landscape(index, self.cutoff_, gaussian=self.kernel == "gaussian")
-        top = rows.delta.argmax(axis=0, keepdims=True)
+        top = np.flatnonzero(rows.parents == NOBODY)
         rows.delta[top] = max(data.floats().sum(_farthest, space, _rows_at(data, top)))
 
         centres = self._centres(rows, top)

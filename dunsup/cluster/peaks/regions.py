@@ -27,7 +27,7 @@ class Landscape(NamedTuple):
 
     density: Vector
     delta: Vector
-    """The distance to the nearest denser row, or infinity."""
+    """The distance to the nearest denser row, if there is one."""
     parents: Vector
     """The number of that row, or `NOBODY`."""
     weights: Vector
