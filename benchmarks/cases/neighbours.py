@@ -172,9 +172,14 @@ def dbscan_out_of_core():
         rows, _ = du.make_blobs(50_000_000, 2, centers=20, random_state=0)
         du.write(rows, Path(folder) / "blobs.zarr")
         fit = f"fit dbscan blobs.zarr --eps 0.005 --min-samples {MIN_SAMPLES} --memory-limit 1GB"
-        for workers in "", "--workers 2":
-            outputs = "-o model.zarr --write labels.zarr --overwrite --quiet"
-            yield command(f"{fit} {outputs} {workers}", folder)
+        apply, first = "apply model.zarr blobs.zarr --memory-limit 1GB -o", None
+        for work in f"{fit} -o model.zarr --write", apply:
+            for workers in "", "--workers 2":
+                yield command(f"{work} labels.zarr --overwrite --quiet {workers}", folder)
+                labels = du.read(Path(folder) / "labels.zarr").compute()
+                first = labels if first is None else first
+                assert np.array_equal(labels, first)
+        yield f"all gave the same {first.max() + 1:,} clusters, and {np.mean(first < 0):.1%} noise"
 
 
 case("dbscan-2Mx3", partial(dbscan, partial(blobs, 2_000_000, 3, 20, np.float64), 0.1))

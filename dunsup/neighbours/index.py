@@ -159,7 +159,7 @@ class Index:
         held = regroup(by_block, len(self.lengths), _in_row_order, "gathering", nbytes)
         return Stored(held, self.lengths, lasting=lasting)
 
-    def few_rows(self, most: int = 2 * _SAMPLE_ROWS) -> Block:
+    def few_rows(self, most: int) -> Block:
         """Up to this many rows of the sample."""
         step = max(1, math.ceil(self.sample.n_rows / most))
         return Block(self.sample.values[::step], self.sample.weights_or_ones()[::step] * step)
