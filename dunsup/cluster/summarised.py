@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -31,17 +32,26 @@ class SummaryClusterer(LabelledRows):
     exact: bool | Literal["auto"]
     exact_: bool
 
+    def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
+        return self.labels_ if training else None
+
     def _is_exact(self, n_rows: int, count: int, *, is_practical: bool) -> bool:
         return n_rows <= count or (is_practical if self.exact == "auto" else bool(self.exact))
 
-    def _announce_summaries(self, n_rows: int, instead: str) -> None:
+    def _summaries(
+        self, data: Dataset, count: int, noun: str, seed: int, *, distinct: bool = False
+    ) -> Summaries:
+        """Those that `exact_` calls for. `noun` is what the method calls `count` of them."""
+        if self.exact_:
+            return Summaries.of_each_row(data, self._learn_space(data), distinct=distinct)
         if self.exact == "auto":
             warnings.warn(
-                f"The result is not exact: {n_rows:,} rows are too many, so they are clustered "
-                f"through {instead}. Pass exact=True (--exact true) to insist, or exact=False to "
-                "accept that.",
-                stacklevel=6,
+                f"The result is not exact: {data.n_rows:,} rows are too many, so they are "
+                f"clustered through {count:,} {noun}. Pass exact=True (--exact true) to insist, "
+                "or exact=False to accept that.",
+                stacklevel=5,
             )
+        return Summaries.of_landmarks(data, self._learn_space(data), count, seed)
 
     def _set_clusters(self, rows: Matrix, weights: Vector, clusters: Vector, members: Any) -> None:
         """Number the summaries' clusters in their order, and label the `members`, if any."""

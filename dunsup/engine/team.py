@@ -1,14 +1,24 @@
 """Work on arrays that one process holds, such as a dendrogram's, shared among its threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from dask.task_spec import Task
 
 from dunsup.engine.job import Graph, Job, unique
-from dunsup.engine.schedulers import Threads
+from dunsup.engine.ledger import LEDGER
+from dunsup.engine.schedulers import Threads, require_memory
 
 Result = TypeVar("Result")
+
+
+@contextmanager
+def holding(nbytes: int, work: str, advice: str) -> Iterator[None]:
+    """As `require_memory`, and have this process's cached blocks make way during the body."""
+    require_memory(nbytes, work, advice)
+    with LEDGER.set_aside(nbytes, Threads().memory_limit()):
+        yield
 
 
 def in_parts(work: Callable[[int], Result], n_parts: int) -> Sequence[Result]:

@@ -15,7 +15,7 @@ from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.inputs import as_dataset
 from dunsup.engine.regroup import Stored
 from dunsup.engine.zipping import sum_zipped
-from dunsup.neighbours.index import Index
+from dunsup.neighbours.index import Index, Lookup
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, neighbours_of
 from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
@@ -45,7 +45,7 @@ class Summaries(NamedTuple):
         _refuse_underflow(rows)
         kept, members = np.flatnonzero(weights), np.cumsum(weights > 0) - 1
         if distinct:
-            firsts, copies = _copies(space.points(rows[kept]))
+            firsts, copies = distinct_points(space.points(rows[kept]))
             kept, members = kept[firsts], copies[members]
         summaries = rows[kept] if distinct or len(kept) < len(rows) else rows
         if not weights.all():
@@ -76,7 +76,7 @@ class Summaries(NamedTuple):
         return cls(rows, weights, sums / weights[:, None], members)
 
 
-def _index_of(rows: Matrix, space: Space) -> Index:
+def _index_of(rows: Matrix, space: Space) -> Lookup:
     with aside():
         return Index.of(as_dataset(rows), space).for_queries()
 
@@ -86,7 +86,7 @@ def _refuse_underflow(rows: Matrix) -> None:
     refuse_underflow(largest**2, largest)
 
 
-def _copies(points: Matrix) -> tuple[Vector, Vector]:
+def distinct_points(points: Matrix) -> tuple[Vector, Vector]:
     """Where each distinct point is first, in ascending order of points, and which each point is."""
     bits = read_only(points + 0.0).view(np.int64)  # -0.0 becomes 0.0.
     # These bytes are in the order of the numbers, and sort many times faster than records do.
@@ -104,7 +104,7 @@ def _listed(block: Block, space: Space) -> tuple[list[Matrix], list[Vector]]:
     return [dense(block.values)], [block.weights_or_ones()]
 
 
-def _assigned(index: Index, _: int, blocks: Iterator[Block]) -> Pieces:
+def _assigned(index: Lookup, _: int, blocks: Iterator[Block]) -> Pieces:
     (block,) = blocks
     numbers = neighbours_of(index, 1, block.values)[1] if block.n_rows else np.empty((0, 1))
     return Pieces([(numbers[:, 0].astype(np.int32),)])

@@ -11,7 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dunsup.engine import Block, Dataset, require_memory
+from dunsup.engine import Block, Dataset
+from dunsup.engine.team import holding
 from dunsup.numerics.arrays import Matrix, Rows, Vector, dense, read_only, require_finite, take_rows
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.distances import all_distances, dense_square
@@ -41,10 +42,10 @@ def landmarks(
     size = max(_LEAST_ROWS, _MOST_ROWS_A_LANDMARK * count)
     size = min(size, max(_SAMPLE_BYTES // row_bytes, _FEWEST_ROWS_A_LANDMARK * count))
     nbytes = 3 * min(size, data.n_rows) * (row_bytes + 16)
-    require_memory(nbytes, f"Choosing {count:,} landmarks", "Ask for fewer")
-    require_weight(weight := data.sum(_weight))
-    sample = _sample(data, size, weight, seed, points)
-    chosen = _central_rows(read_only(points(sample.values)), sample.weights_or_ones(), count)
+    with holding(nbytes, f"Choosing {count:,} landmarks", "Ask for fewer"):
+        require_weight(weight := data.sum(_weight))
+        sample = _sample(data, size, weight, seed, points)
+        chosen = _central_rows(read_only(points(sample.values)), sample.weights_or_ones(), count)
     return dense(take_rows(sample.values, np.sort(chosen)))
 
 

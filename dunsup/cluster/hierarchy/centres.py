@@ -121,7 +121,7 @@ def _one_by_one(
     slots, leaves = np.flatnonzero(weights), clusters.leaves[order]
     centres = tree.tiles[slots // LEAF, : clusters.centres.shape[1], slots % LEAF]
     rest = _Clusters(centres, weights[slots], leaves[slots])
-    return rest, Merges(leaves[merges.pairs], merges.heights)
+    return rest, merges.of_leaves(leaves)
 
 
 @kernel

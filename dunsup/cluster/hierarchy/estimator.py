@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,12 +14,12 @@ from dunsup.cluster.hierarchy.dendrogram import dendrogram
 from dunsup.cluster.hierarchy.linkages import OF_CENTRES, Cost, Linkage, merges_of
 from dunsup.cluster.hierarchy.merges import clusters_after, n_merges_below
 from dunsup.cluster.summarised import SummaryClusterer, members_in_kind, require_enough
-from dunsup.engine import Dataset, aside, require_memory
+from dunsup.engine import Dataset, aside
+from dunsup.engine.team import holding
 from dunsup.estimator.parameters import Count, NonNegative, check_parameters
 from dunsup.estimator.pictures import Picture
 from dunsup.neighbours.index import announce_hours
 from dunsup.neighbours.metrics import Metric, Space
-from dunsup.neighbours.summaries import Summaries
 from dunsup.numerics.arrays import Matrix, Rows, Vector
 
 _SEED = 0
@@ -138,27 +139,24 @@ class AgglomerativeClustering(SummaryClusterer):
             )
         self._check_cut(0)
         data = data.cache()
-        leaves = self._leaves(data)
-        merges = merges_of(self.linkage, leaves, self._space, self._advice)
-        self.linkage_matrix_, self.n_leaves_ = merges.linkage_matrix(), len(leaves.rows)
-        self._weights_, self._members_ = leaves.weights, members_in_kind(leaves, data, X)
-        self._cut(leaves.rows)
+        cost, work = self._choose_leaves(data.n_rows, data.n_features)
+        with holding(cost.nbytes, work, self._advice):
+            with aside():
+                announce_hours(cost.core_seconds, work, self._advice)
+            leaves = self._summaries(data, self.n_summaries, "weighted summaries", _SEED)
+            merges = merges_of(self.linkage, leaves, self._space, self._advice)
+            self.linkage_matrix_, self.n_leaves_ = merges.linkage_matrix(), len(leaves.rows)
+            self._weights_, self._members_ = leaves.weights, members_in_kind(leaves, data, X)
+            self._cut(leaves.rows)
 
-    def _leaves(self, data: Dataset) -> Summaries:
-        n_rows, metric = data.n_rows, Space(self.metric)
-        is_practical = Cost.of(self.linkage, metric, n_rows, data.n_features).is_practical
+    def _choose_leaves(self, n_rows: int, n_columns: int) -> tuple[Cost, str]:
+        """Set `exact_`, and give what that costs and what to call it."""
+        cost_of = partial(Cost.of, self.linkage, Space(self.metric), n_columns=n_columns)
+        is_practical = cost_of(n_rows).is_practical
         self.exact_ = self._is_exact(n_rows, self.n_summaries, is_practical=is_practical)
         self._check_cut(n_rows)
-        n_leaves = n_rows if self.exact_ else self.n_summaries
-        cost = Cost.of(self.linkage, metric, n_leaves, data.n_features)
-        work = f"A hierarchy of {n_leaves:,} {'rows' if self.exact_ else 'summaries'}"
-        require_memory(cost.nbytes, work, self._advice)
-        with aside():
-            announce_hours(cost.core_seconds, work, self._advice)
-        if self.exact_:
-            return Summaries.of_each_row(data, self._learn_space(data))
-        self._announce_summaries(n_rows, f"{n_leaves:,} weighted summaries")
-        return Summaries.of_landmarks(data, self._learn_space(data), n_leaves, _SEED)
+        n_leaves, noun = (n_rows, "rows") if self.exact_ else (self.n_summaries, "summaries")
+        return cost_of(n_leaves), f"A hierarchy of {n_leaves:,} {noun}"
 
     @property
     def _advice(self) -> str:

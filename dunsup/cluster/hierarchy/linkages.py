@@ -21,7 +21,7 @@ OF_CENTRES = ("ward", "centroid")
 _OF_ALL_PAIRS = ("average", "complete")
 
 # The rows, their points, the tree of those and the next, and the searches' and merges' arrays.
-_BYTES_A_COLUMN, _BYTES_A_LEAF = 40, 160
+_BYTES_A_COLUMN, _BYTES_A_LEAF = 48, 160
 _MOST_LEAVES_OF_MATRIX = 30_000
 # What a whole hierarchy costs, in searches for each row's nearest.
 _SEARCHES = {"single": 6, "ward": 6, "centroid": 12}

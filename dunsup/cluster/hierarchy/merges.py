@@ -29,6 +29,10 @@ class Merges(NamedTuple):
     def joined(cls, parts: list[Merges]) -> Merges:
         return cls(*map(np.concatenate, zip(cls.blank(0), *parts, strict=True)))
 
+    def of_leaves(self, leaves: Vector) -> Merges:
+        """The same merges, with `leaves[i]` in the place of each `i`."""
+        return Merges(leaves[self.pairs], self.heights)
+
     def by_height(self, *, stable: bool = True) -> Merges:
         """From the lowest up. If `stable`, those that are level keep their order."""
         order = np.argsort(self.heights, stable=stable)

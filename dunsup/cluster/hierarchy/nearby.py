@@ -107,7 +107,8 @@ def _nearest(
         else:
             unlisted = 0.0 if is_known else reach * clusters.weights[c] - tallies[c, _REACH]
             link = (tallies[c, _TOTAL] + unlisted) / (clusters.weights[a] * clusters.weights[c])
-        if c != a and is_known and link < least:
+        # Ties go by a key that both clusters see alike, or on a grid few would choose each other.
+        if c != a and is_known and (link, a ^ c) < (least, a ^ best):
             best, least = c, link
         bound = bound if c == a or is_known else min(bound, link)
         for field in range(4):

@@ -12,10 +12,11 @@ import numpy as np
 
 from dunsup.cluster.hierarchy.merges import Merges
 from dunsup.cluster.hierarchy.nearby import N_LISTED, merges_nearby
-from dunsup.engine import aside, require_memory
-from dunsup.engine.team import in_parts
+from dunsup.engine import aside
+from dunsup.engine.team import holding, in_parts
 from dunsup.neighbours.affinity import nearest_others
 from dunsup.neighbours.metrics import Space
+from dunsup.neighbours.summaries import distinct_points
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.meetings import all_pairs
@@ -24,6 +25,8 @@ from dunsup.numerics.simd import prefetch
 # The points of a tile of distances, which stays in the cache.
 _TILE_ROWS, _TILE_COLUMNS = 384, 1536
 _LIGHTEST = 1e-100
+# Of the rows, beside the matrix: as they are, distinct, sorted, and as points.
+_COPIES = 4
 # A column of the triangle has each entry in a cache line of its own, fetched this far ahead.
 _AHEAD = 24
 
@@ -32,22 +35,31 @@ def pairwise_linkage(
     rows: Matrix, weights: Vector, space: Space, complete: bool, advice: str
 ) -> Merges:
     """All merges, the lowest first. `advice` is for when the matrix does not fit."""
-    if len(rows) == 1:
-        return Merges.blank(0)
-    weights = np.maximum(weights / weights.max(), _LIGHTEST)
+    # Copies would fill each other's lists, and all of them would reach the matrix.
+    firsts, originals = distinct_points(space.points(rows))
+    copies = np.delete(np.arange(len(rows)), firsts)
+    parts = [Merges(np.column_stack([firsts[originals[copies]], copies]), np.zeros(len(copies)))]
+    if len(firsts) > 1:
+        weights = np.bincount(originals, np.maximum(weights / weights.max(), _LIGHTEST))
+        parts.append(_of_distinct(rows[firsts], weights, space, complete, advice).of_leaves(firsts))
+    return Merges.joined(parts).by_height()
+
+
+def _of_distinct(
+    rows: Matrix, weights: Vector, space: Space, complete: bool, advice: str
+) -> Merges:
     with aside():
         lists = nearest_others(rows, space, min(N_LISTED, len(rows) - 1))
     early, owners = merges_nearby(*lists, weights, complete=complete)
     del lists
     leaves, clusters = np.unique(owners, return_inverse=True)
-    work = f"The distances between all pairs of {len(leaves):,} small clusters"
-    require_memory(4 * len(leaves) ** 2, work, advice)
-
     totals, order = np.bincount(clusters, weights), np.argsort(clusters, stable=True)
     shares = (weights / totals[clusters])[order]
-    links = _links(space.points(rows[order]), clusters[order], shares, space, complete)
-    late = _follow_chains(links, totals, complete)
-    return Merges.joined([early, Merges(leaves[late.pairs], late.heights)]).by_height()
+    work = f"Holding the distances between all pairs of {len(leaves):,} small clusters"
+    with holding(4 * len(leaves) ** 2 + _COPIES * 8 * rows.size, work, advice):
+        links = _links(space.points(rows[order]), clusters[order], shares, space, complete)
+        late = _follow_chains(links, totals, complete)
+    return Merges.joined([early, late.of_leaves(leaves)])
 
 
 def _links(

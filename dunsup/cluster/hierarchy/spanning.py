@@ -37,7 +37,7 @@ def spanning_tree(points: Matrix, kind: int, groups: Vector | None = None) -> Me
             if advance:
                 advance(n_groups - len(bounds))
             n_groups = len(bounds)
-    return Merges(order[edges.pairs], edges.heights).by_height(stable=False)
+    return edges.of_leaves(order).by_height(stable=False)
 
 
 @kernel

@@ -19,7 +19,8 @@ from dunsup.cluster.summarised import (
     members_in_kind,
     require_enough,
 )
-from dunsup.engine import Dataset, aside, require_memory
+from dunsup.engine import Dataset, aside
+from dunsup.engine.team import holding
 from dunsup.estimator.parameters import Count, Seed, draw_seed
 from dunsup.estimator.pictures import Axis, Layer, Line, Picture, Plot, Threshold
 from dunsup.neighbours.affinity import BYTES_AN_EDGE, neighbour_graph, search_seconds
@@ -125,12 +126,13 @@ class SpectralClustering(SummaryClusterer):
 
     def _fit(self, data: Dataset, X: Any) -> None:
         data, seed = data.cache(), draw_seed(self.random_state)
-        nodes = self._nodes(data, seed)
-        clusters = self._clusters(nodes, seed)
+        with holding(*self._choose_nodes(data.n_rows, data.n_features)):
+            nodes = self._summaries(data, self.n_landmarks, "landmarks", seed, distinct=True)
+            clusters = self._clusters(nodes, seed)
         self._set_clusters(nodes.rows, nodes.weights, clusters, members_in_kind(nodes, data, X))
 
-    def _nodes(self, data: Dataset, seed: int) -> Summaries:
-        n_rows, n_columns = data.n_rows, data.n_features
+    def _choose_nodes(self, n_rows: int, n_columns: int) -> tuple[int, str, str]:
+        """Set `exact_`, and give the memory that this takes, what for, and how to need less."""
         node_bytes = int(
             _BYTES_A_COLUMN * n_columns
             + BYTES_AN_EDGE * min(self.n_neighbors, n_rows)
@@ -143,12 +145,9 @@ class SpectralClustering(SummaryClusterer):
         require_enough(self.n_clusters, n_rows, n_nodes, "n_landmarks")
         if self.exact_:
             advice = "Cluster landmarks, with exact=False (--exact false)"
-            require_memory(n_nodes * node_bytes, f"A graph of {n_nodes:,} rows", advice)
-            return Summaries.of_each_row(data, self._learn_space(data), distinct=True)
+            return n_nodes * node_bytes, f"A graph of {n_nodes:,} rows", advice
         advice = "Lower n_landmarks, reduce the columns with --pca"
-        require_memory(n_nodes * node_bytes, f"A graph of {n_nodes:,} landmarks", advice)
-        self._announce_summaries(n_rows, f"{n_nodes:,} landmarks")
-        return Summaries.of_landmarks(data, self._learn_space(data), n_nodes, seed)
+        return n_nodes * node_bytes, f"A graph of {n_nodes:,} landmarks", advice
 
     def _clusters(self, nodes: Summaries, seed: int) -> Vector:
         space, count, weigh = self._space, int(self.n_clusters), self.affinity == "adaptive"

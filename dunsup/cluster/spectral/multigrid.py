@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import connected_components
 
 from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.streams import uniforms
 
 _COARSEST = 600
 # One pairing leaves about a third of the nodes, and nearly all of the links.
@@ -21,6 +22,7 @@ _PAIRINGS = 2
 _DAMPING = 0.8
 # Steps from group to group stand for smooth slopes, and have more energy than those.
 _OVERCORRECTION = 1.6
+_JITTER = 0.5
 _SHIFT = 1e-11
 
 
@@ -51,9 +53,11 @@ def _paired(laplacian: csr_array) -> Vector:
     """The groups that form when each node holds on to its strongest neighbour."""
     count, lengths = laplacian.shape[0], np.diff(laplacian.indptr)
     nodes = np.repeat(np.arange(count), lengths)
+    # On a grid or an even slope all nodes would hold on in one direction, and make long strings.
+    links = laplacian.data * (1 + _JITTER * uniforms(0, 0, count))[laplacian.indices]
     least = np.zeros(count)
-    np.minimum.at(least, nodes, laplacian.data)
-    strongest = np.flatnonzero(laplacian.data == least[nodes])
+    np.minimum.at(least, nodes, links)
+    strongest = np.flatnonzero(links == least[nodes])
     partners = np.arange(count)
     partners[nodes[strongest]] = laplacian.indices[strongest]
     holds = csr_array((np.ones(count), partners, np.arange(count + 1)), (count, count))
