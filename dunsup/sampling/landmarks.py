@@ -70,7 +70,9 @@ def _weight(block: Block) -> float:
 
 
 def _squares(points: Matrix, guides: Matrix) -> Vector:
-    return all_distances(read_only(points), guides).min(axis=1) ** 2
+    distances = all_distances(read_only(points), guides)
+    # For rows this short, NumPy's argmin is several times faster than its min.
+    return distances[np.arange(len(points)), distances.argmin(axis=1)] ** 2
 
 
 def _draw(

@@ -54,6 +54,12 @@ def test_every_metric_gives_scipys_heights(metric, n_columns, kind):
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9 * expected[-1])
 
 
+def test_rows_of_zeros_are_one_cluster_at_a_right_angle_to_all_others():
+    model = Model(linkage="average", metric="cosine").fit([[0, 0], [1, 2], [0, 0], [2, 4]])
+    assert model.labels_.tolist() == [0, 1, 0, 1]
+    np.testing.assert_allclose(model.distances_, [0, 0, 1], atol=1e-15)
+
+
 def between(kind, a, b):
     gap = np.linalg.norm(a.mean(axis=0) - b.mean(axis=0))
     if kind in ("ward", "centroid"):
@@ -176,7 +182,7 @@ def test_hours_of_exact_work_are_announced_before_a_read():
 @pytest.mark.parametrize("kind", LINKAGES)
 def test_copies_stay_together(kind):
     X = np.tile(blobs(3) + 0.1, (700, 1))
-    with pytest.warns(ConvergenceWarning, match="Only 3 distinct"):
+    with settings.override(memory_limit="8MB"), pytest.warns(ConvergenceWarning, match="Only 3 d"):
         model = Model(5, linkage=kind).fit(X)
     assert model.labels_.tolist() == [0, 1, 2] * 700
 

@@ -34,6 +34,7 @@ GRAPHS = {
     "small": RANDOM.random((300, 2)),
     "flat": RANDOM.random((3000, 2)),
     "long": RANDOM.random((4000, 2)) * [1, 0.004],
+    "grid": np.indices((100, 37)).reshape(2, -1).T * 1.0,
     "round": RANDOM.standard_normal((900, 10)),
     "in pieces": blobs(2000, 2, spread=40),
 }

@@ -24,7 +24,9 @@ from dunsup.numerics.meetings import SQUARES, Meeting, has_products
 _LEAST_SHARE = 1 / 32
 # Between two slices of single merges, progress is shown and Ctrl-C is heard.
 _SLICE, _MOST_SLICES = 256, 32
+# As a share of the heaviest. An ease must stay finite.
 _LIGHTEST = 1e-100
+# In the tree, a weight that is e times another is this many standard deviations from it.
 _WEIGHT_CONTRAST = 8
 
 

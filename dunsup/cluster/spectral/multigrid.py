@@ -19,10 +19,12 @@ from dunsup.numerics.streams import uniforms
 _COARSEST = 600
 # One pairing leaves about a third of the nodes, and nearly all of the links.
 _PAIRINGS = 2
+# Eigenvalues reach 2, so a full Jacobi step would leave the roughest errors as they are.
 _DAMPING = 0.8
 # Steps from group to group stand for smooth slopes, and have more energy than those.
 _OVERCORRECTION = 1.6
 _JITTER = 0.5
+# Added to the diagonal, since a Laplacian is singular.
 _SHIFT = 1e-11
 
 
