@@ -132,4 +132,5 @@ def convergence(values: ArrayLike, measure: Axis, caption: str, iterations: Any 
     shown = np.unique(np.linspace(0, len(history) - 1, min(len(history), _MOST_STEPS), dtype=int))
     places = shown + 1 if iterations is None else iterations[shown]
     line = Line(places, history[shown], dots=len(shown) <= _MOST_DOTS)
+    caption = "The fit took a single iteration." if list(places) == [1] else caption
     return Plot("Convergence", Axis("iteration"), measure, [line], caption)

@@ -21,7 +21,9 @@ class Moves(NamedTuple):
     @classmethod
     def of_centres(cls, before: Matrix, after: Matrix) -> Moves:
         gaps = np.subtract(after, before, dtype=np.float64)
-        return cls("cluster", "distance moved", np.linalg.norm(gaps, axis=1))
+        rounding = 4 * np.finfo(after.dtype).eps * np.linalg.norm(after, axis=1)
+        distances = np.linalg.norm(gaps, axis=1)
+        return cls("cluster", "distance moved", distances * (distances > rounding))
 
 
 @runtime_checkable

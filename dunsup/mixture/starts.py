@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -66,15 +66,19 @@ class Starts:
     seed: int
     lloyd_iterations: int
     """The most iterations of k-means on all rows."""
+    _seeded: Statistics | None = None
 
-    @cached_property
+    @property
     def seeded(self) -> Statistics:
         """The clusters of k-means, which set the scale of the defaults whatever the start."""
-        return self._clusters_by("kmeans", 0)
+        # Python 3.11's cached_property has one lock for all fits, which may be sharing a pass.
+        if self._seeded is None:
+            self._seeded = self._clusters_by("kmeans", 0)
+        return self._seeded
 
     def n_groups(self) -> int:
         """How many clusters k-means could fill, if it was run."""
-        was_run = "seeded" in vars(self)
+        was_run = self._seeded is not None
         return int(np.count_nonzero(self.seeded.weights)) if was_run else self.n_components
 
     def regularisation(self, reg_covar: float | str) -> Vector:

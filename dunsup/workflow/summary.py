@@ -21,6 +21,8 @@ _ROWS_SHOWN = 20
 _TOPICS_SHOWN = 50
 _COLUMNS_SHOWN = 5
 _LOADINGS_SHOWN = 3
+# A centre that is this small a share of the column's largest is zero but for rounding.
+_ROUNDING = 1e-12
 
 
 class Table(NamedTuple):
@@ -121,6 +123,7 @@ def _clusters(model: Any) -> Iterator[Passage]:
         names, values = list(table.columns), table.to_numpy(np.float64)
     except ValueError:
         names, values = [], np.empty((len(sizes), 0))
+    values = values * (abs(values) > _ROUNDING * abs(values).max(axis=0))
     compared = values
     for index, step in enumerate(steps[:-1]):
         if names and isinstance(step, StandardScaler) and step.n_features_in_ == len(names):

@@ -10,7 +10,7 @@ _MOST_ITEMS = 12
 
 def number(value: float) -> str:
     """About four digits, with no exponent at everyday sizes."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
 def as_typed(value: Any) -> str:

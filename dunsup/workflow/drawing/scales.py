@@ -35,7 +35,7 @@ class Scale(NamedTuple):
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         margin = 0.0 if snug else _MARGIN * (high - low)
         if high - low <= 1e-12 * abs(high):
-            margin = abs(high) / 10 or 0.5
+            margin = abs(high) / 10 if high and not axis.log else 0.5
         low, high = low - margin * (not axis.from_zero or low != 0), high + margin
         if axis.names is not None:
             step = max(1, math.ceil(len(axis.names) / _MOST_NAMES))

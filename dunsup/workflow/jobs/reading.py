@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -91,7 +92,9 @@ def _tables(content: Mapping[str, Any]) -> list[_Table]:
         raise ValueError('A job needs at least one step: [[steps]], and then method = "kmeans".')
     tables = [_Table((name,), known[name], _given(content.get(name, {}))) for name in known]
     for number, step in enumerate(steps, 1):
-        method = step.get("method")
+        if (method := step.get("method")) is None:
+            for key in difflib.get_close_matches("method", step, 1):
+                raise ValueError(f'There is no key "{key}" in step {number}. Did you mean method?')
         own = keys.step_keys(method, is_last=number == len(steps))
         tables.append(_Table((method, f"steps.{method}", f"steps.{number}"), own, _given(step)))
     return tables

@@ -46,10 +46,12 @@ def run_job(path: str, changes: Sequence[str], typed: Run) -> Fitted | None:
     with chdir(file.parent):
         try:
             job = job_of(content, changes, typed_in)
+            run = _merged(job.run, typed)
+            run.config()  # A cluster's keys are checked too.
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         try:
-            return _run(job, _merged(job.run, typed))
+            return _run(job, run)
         except FileNotFoundError as error:
             if Path.cwd() == typed_in:
                 raise

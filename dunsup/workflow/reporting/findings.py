@@ -87,7 +87,8 @@ def findings_of(subject: Subject) -> Findings:
     is_of_words = subject.is_text or is_topic_model(subject.last)
     rows, columns = ("documents", "words") if is_of_words else ("rows", "columns")
     n_rows = subject.numbers.n_rows
-    found = Findings({rows: f"{n_rows:,}", columns: f"{len(subject.column_names):,}"})
+    n_columns = getattr(subject.steps[0], "n_features_in_", len(subject.column_names))
+    found = Findings({rows: f"{n_rows:,}", columns: f"{n_columns:,}"})
     groups: Vector | None
     if subject.labels is not None:
         view, groups = _add_clusters(found, subject)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dunsup.decomposition import PCA
 from dunsup.engine import aside
@@ -54,7 +55,8 @@ class View(NamedTuple):
 
         unfolding = TSNE(perplexity=_PERPLEXITY, max_iter=_ITERATIONS, random_state=0)
         meaning = "Similar rows lie close together (t-SNE). Long distances mean little."
-        return cls(unfolding.fit_transform(points / points.std()), blank, blank, meaning)
+        with threadpool_limits(1):  # Its threads spin on a busy machine, and change the bits.
+            return cls(unfolding.fit_transform(points / points.std()), blank, blank, meaning)
 
     def plot(self, groups: Vector | None, dots: str) -> Plot:
         """The map. `dots` is a sentence on what a dot stands for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -128,6 +129,7 @@ def _template() -> jinja2.Template:
         "percent": lambda share: f"{share:.1%}" if not 0 < share < 0.001 else "<0.1%",
         "size": settings.format_size,
         "short": lambda text: shortened(str(text), 80),
+        "moment": lambda time: re.sub(r"T(\d\d:\d\d).*\+00:00", r" \1 UTC", time),
         "typed": as_typed,
     }
     environment.tests["gallery"] = lambda picture: isinstance(picture, Gallery)

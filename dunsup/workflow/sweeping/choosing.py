@@ -14,7 +14,7 @@ from dunsup.workflow.wording import number
 # Rows with no clusters in them give ratios of up to 2 or so.
 _CLEAR_KNEE = 3.0
 # Held-out scores that differ by less than this share of their range differ by chance.
-_AS_GOOD = 0.002
+_AS_GOOD = 0.01
 # Below this, rows are hardly nearer to their own cluster than to the next.
 _WEAK_SILHOUETTE = 0.25
 
