@@ -5,8 +5,8 @@ kind: ssh
 hosts:                         # name a host twice for two workers on it
   - node1
   - node2
-# threads: 8                   # of each worker (default: all of its host's cores)
-# memory: 32GB                 # of each worker (default: all of its host's)
+# threads: 8                   # of each worker (default: its share of the host's cores)
+# memory: 32GB                 # of each worker (default: its share of the host's)
 # scratch: /scratch            # on each host, for blocks that spill (default: its temporary folder)
 # python: ~/env/bin/python     # on the hosts, with dunsup (default: the same path as here)
 # ssh-options: [-p 2222]

@@ -20,14 +20,15 @@ from typing import Any
 import locket
 
 from dunsup.engine import settings
+from dunsup.engine.cluster import leaving
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.held import FORMAT_VERSION, Held
 from dunsup.engine.identity import identity_of
-from dunsup.engine.patience import patiently
 from dunsup.engine.schedulers import is_aside
 from dunsup.engine.sharing import require_shared
 from dunsup.stopping import stopping_cleanly
-from dunsup.storage.locations import Location, is_local, is_storage_error, remove
+from dunsup.storage.locations import Location, is_local, is_storage_error, make_folder, remove
+from dunsup.storage.patience import patiently
 
 _STATE = "state.npz"
 # By default checkpoints are a minute apart, and further if they would take over 1/30 of the time.
@@ -43,7 +44,6 @@ class Checkpoint:
 
     def __init__(self, folder: Location, seed: int) -> None:
         self._folder, self._saved_at, self._save_seconds = folder, time.monotonic(), 0.0
-        self._is_shared = False
         self.seed = seed
         self.loops: dict[str, dict[str, Any]] = {}
         self._generations = _generations(folder)
@@ -53,9 +53,6 @@ class Checkpoint:
 
     def update(self, path: str, **entry: Any) -> None:
         """Note that a loop has finished an iteration, and save if that is due."""
-        if not self._is_shared and _held_within(entry):
-            require_shared(self._folder, f"the checkpoint directory {self._folder.parent}")
-            self._is_shared = True
         others = {
             other: loop for other, loop in self.loops.items() if not other.startswith(f"{path}/")
         }
@@ -96,7 +93,7 @@ class Checkpoint:
         record = {"seed": self.seed, "loops": _replaced(list(self.loops.values()), set_apart)}
         with ExitStack() as undo:
             undo.callback(_discard, generation)
-            generation.mkdir(parents=True, exist_ok=True)
+            make_folder(generation)
             for index, values in enumerate(held):
                 values.store(generation / f"held-{index}")
             write_packed(generation / _STATE, record, kind="checkpoint", version=FORMAT_VERSION)
@@ -115,7 +112,6 @@ class Checkpoint:
         def restored(value: Any) -> Any:
             if not (isinstance(value, dict) and value.keys() == {"held", "length"}):
                 return value
-            require_shared(self._folder, f"the checkpoint directory {self._folder.parent}")
             return Held.restored(generation / f"held-{value['held']}", value["length"])
 
         try:
@@ -142,7 +138,7 @@ def checkpointed(name: str, parameters: dict[str, Any], data: Dataset, seed: int
 
     Gives the seed to use, which is that of the fit being resumed if there is one. Only a fit of
     the same name and parameters, on the same values and weights in the same blocks, is resumed.
-    Ctrl-C and SIGTERM save the last finished iteration.
+    Ctrl-C, SIGTERM and a failure of storage or of the cluster save the last finished iteration.
     """
     directory = settings.checkpoint_directory()
     if directory is None or is_aside():
@@ -156,8 +152,10 @@ def checkpointed(name: str, parameters: dict[str, Any], data: Dataset, seed: int
         token = _current.set(checkpoint)
         try:
             yield checkpoint.seed
-        except (KeyboardInterrupt, SystemExit, CancelledError):
-            if checkpoint.save(going_on=False):
+        except (KeyboardInterrupt, SystemExit, CancelledError, OSError):
+            with leaving():
+                is_saved = checkpoint.save(going_on=False)
+            if is_saved:
                 _log.info("Saved a checkpoint, %s. Run this again to go on.", checkpoint.position())
             raise
         finally:
@@ -176,6 +174,13 @@ def kept_to_the_end() -> Iterator[None]:
             yield
         finally:
             _job_end.reset(token)
+
+
+def require_shared_directory() -> None:
+    """Raise unless the workers see the checkpoint directory. Call it first if state is `Held`."""
+    if directory := settings.checkpoint_directory():
+        make_folder(directory)
+        require_shared(directory, f"the checkpoint directory {directory}")
 
 
 def current_checkpoint() -> Checkpoint | None:

@@ -6,7 +6,8 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import dask
 import distributed
 from dask.task_spec import Task
-from distributed.system import MEMORY_LIMIT
+from dask.tokenize import normalize_token
 
 from dunsup.engine import meter, placement, settings
 from dunsup.engine.job import Home, Job, Probe, unique
@@ -29,6 +30,15 @@ _READING_TASKS = 8
 # The share of the memory limit that may be under way to one worker.
 _TRAVELLING_SHARE = 1 / 4
 _INPUT_ADVICE = "Every worker needs the input at the same path, or as a URL that it may read."
+
+_is_leaving: ContextVar[bool] = ContextVar("is_leaving", default=False)
+
+
+class _Unique(dict[Hashable, Any]):
+    """A graph like no other. Dask would hash it by pickling each task, which outlasts a pass."""
+
+
+normalize_token.register(_Unique, lambda _: unique("graph"))
 
 
 @dataclass(frozen=True)
@@ -50,11 +60,11 @@ class Cluster:
         return max(1, len(self.roster.threads()))
 
     def memory_limit(self) -> int:
-        if limit := settings.memory_limit():
-            return limit
-        # The client's own copy, which costs no round trip, lists a few of the workers.
-        workers = self.client.scheduler_info()["workers"].values()
-        return min((w["memory_limit"] or MEMORY_LIMIT for w in workers), default=MEMORY_LIMIT) // 2
+        return settings.memory_limit() or self.roster.least_memory() // 2
+
+    def waiting(self) -> AbstractContextManager[None]:
+        """Count the body as the time of a pass, and not as the driver's own."""
+        return meter.timing("waiting for cluster")
 
     def runs(
         self, homes: Sequence[str | None], block_bytes: int, statistic_bytes: int
@@ -106,7 +116,7 @@ class Cluster:
 
     def run(self, job: Job) -> Sequence[Any]:
         futures = self.hold(job)
-        with meter.timing("waiting for cluster"), self._explained():
+        with self.waiting(), self._explained():
             return self.client.gather(futures)
 
     @meter.timing("waiting for cluster")
@@ -116,7 +126,9 @@ class Cluster:
         self.roster.require_visible(job.probes, _INPUT_ADVICE)
         with _large_graphs(), dask.annotate(**self._annotations(job)):
             watched = list(job.block_keys) if job.advance else []
-            wanted, pending = self.client.get(job.graph, [list(job.keys), watched], sync=False)
+            wanted, pending = self.client.get(
+                _Unique(job.graph), [list(job.keys), watched], sync=False
+            )
         try:
             self._wait(wanted, job.probes, partial(_count_off, pending, job.advance))
         except BaseException:
@@ -140,7 +152,8 @@ class Cluster:
                 continue
             if tick:
                 tick()
-            self.roster.threads()
+            if not self.roster.threads() and _is_leaving.get():
+                raise ConnectionError("the workers have gone.")
         if failed:
             if failed[0].status == "error":  # The cause may be a worker that has just joined.
                 self.roster.threads(fresh=True)
@@ -172,6 +185,16 @@ class Cluster:
             homes.update((key, [_address(home, seats)]) for key, home in job.homes.items())
             annotations |= {"workers": homes.__getitem__, "allow_other_workers": True}
         return annotations
+
+
+@contextmanager
+def leaving() -> Iterator[None]:
+    """The body is the last work before an exit, which does not wait for new workers."""
+    token = _is_leaving.set(True)
+    try:
+        yield
+    finally:
+        _is_leaving.reset(token)
 
 
 def _address(home: Home, seats: Sequence[str]) -> str:

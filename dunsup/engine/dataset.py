@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextvars
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -19,11 +19,11 @@ from dunsup.engine.cache import Cache
 from dunsup.engine.grid import Grid
 from dunsup.engine.job import Probe
 from dunsup.engine.ledger import LEDGER
-from dunsup.engine.patience import patiently
 from dunsup.engine.schedulers import Threads, current_scheduler, despite_restarts, process_limit
 from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Mapped, Origin, Part, Plan, Source, Weighted
 from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
+from dunsup.storage.patience import patiently
 
 Result = TypeVar("Result")
 
@@ -234,9 +234,17 @@ class Dataset:
             progress.stage("writing", "blocks", len(blocks)) as tick,
         ):
 
+            def run(window: range) -> Any:
+                nonlocal plan  # Making a plan for each window would take the square of the blocks.
+                with suppress(BlockLost, CancelledError):
+                    return passes.run_each(plan, work, window)
+                plan, results = self.with_plan(
+                    lambda new: (new, passes.run_each(new, work, window))
+                )
+                return results
+
             def start(first: int) -> Any:
-                run = partial(passes.run_each, work=work, blocks=blocks[first : first + width])
-                return ahead.submit(context.run, self.with_plan, run)
+                return ahead.submit(context.run, run, blocks[first : first + width])
 
             upcoming = start(0)
             for first in blocks[::width]:
@@ -294,7 +302,8 @@ class Dataset:
         """`attempt(plan)`, again with a new plan for as long as it meets a lost block."""
         while True:
             try:
-                return despite_restarts(lambda: attempt(self.source.plan(use_cache=True)))
+                with current_scheduler().waiting():
+                    return despite_restarts(lambda: attempt(self.source.plan(use_cache=True)))
             except BlockLost:
                 self.source.recover()
 

@@ -22,12 +22,12 @@ from dunsup.engine.job import Graph, Job, unique
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.engine.merging import merge_tasks
 from dunsup.engine.passes import limited
-from dunsup.engine.patience import patiently
 from dunsup.engine.schedulers import current_scheduler
 from dunsup.engine.sources import Plan
 from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import Array, read_only
-from dunsup.storage.locations import Location
+from dunsup.storage.locations import Location, make_folder
+from dunsup.storage.patience import patiently
 
 FORMAT_VERSION = 1
 """Of a checkpoint, and so of the held values within it."""
@@ -121,7 +121,7 @@ class Held:
 
     def store(self, folder: Location) -> None:
         """Have the workers write the values into a new folder."""
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         self.sum(_write, folder)
 
     def cut_history(self, folder: Location) -> None:

@@ -129,6 +129,8 @@ class _Peak:
         self._thread.start()
 
     def end(self) -> int:
+        if not hasattr(self, "_done"):
+            raise ChildProcessError("A worker was replaced during a timed fit. Run it again.")
         self._done.set()
         self._thread.join()
         return self._most

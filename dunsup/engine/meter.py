@@ -11,7 +11,7 @@ Account: TypeAlias = Literal["working", "loading", "waiting", "waiting for clust
 """The seconds of tasks, those within them that got blocks, those for which a driver waited on its
 threads or on a cluster, and the bytes that went to disk."""
 
-_lock = threading.Lock()
+_lock, _running = threading.Lock(), threading.local()
 _totals: dict[Account, float] = defaultdict(float)
 
 
@@ -23,12 +23,15 @@ def add(account: Account, amount: float) -> None:
 
 @contextmanager
 def timing(account: Account) -> Iterator[None]:
-    """Add the body's seconds to a total."""
-    start = time.perf_counter()
+    """Add the body's seconds to a total, unless an outer body already does."""
+    is_outermost, start = not getattr(_running, account, False), time.perf_counter()
+    setattr(_running, account, True)
     try:
         yield
     finally:
-        add(account, time.perf_counter() - start)
+        if is_outermost:
+            setattr(_running, account, False)
+            add(account, time.perf_counter() - start)
 
 
 def totals() -> dict[Account, float]:

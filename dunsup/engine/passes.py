@@ -98,16 +98,17 @@ def _job(plan: Plan, work: Work, name: str, runs: _Runs, gather: _Gather) -> Ite
         one_blas_thread(),
     ):
         advance = (lambda: step(next(lengths))) if step else None
-        nbytes = max(1, plan.task_bytes)
-        yield Job(graph, keys, keys, nbytes, not plan.graph, advance, homes, plan.probes)
+        nbytes, probes = max(1, plan.task_bytes), plan.probes if plan.reads else ()
+        yield Job(graph, keys, keys, nbytes, not plan.graph, advance, homes, probes)
 
 
 def _tasks(
     plan: Plan, work: Work, name: str, runs: _Runs, gather: _Gather, scheduler: Scheduler
 ) -> tuple[Graph, list[Hashable]]:
     """A graph with a task for each run of blocks, and the keys of those tasks."""
-    call, loaders = limited(partial(_run, work), plan.task_bytes), plan.loaders()
-    calls = {block: partial(call, loaders[block]) for block in chain(*runs)}
+    blocks = range(min(run[0] for run in runs), max(run[-1] for run in runs) + 1)
+    call, loaders = limited(partial(_run, work), plan.task_bytes), plan.loaders(blocks)
+    calls = {block: partial(call, load) for block, load in zip(blocks, loaders, strict=True)}
     shared = scheduler.share(calls, len(runs))
     graph: Graph = {}
     for run in runs:

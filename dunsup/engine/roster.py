@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import distributed
+from distributed.system import MEMORY_LIMIT
 
 from dunsup.engine.job import Probe
+from dunsup.storage.patience import patiently
 
 # A look costs a round trip, and a pass may take little more than that.
 _SECONDS_BETWEEN_LOOKS = 1.0
@@ -33,6 +35,7 @@ class Roster:
         self._client = weakref.proxy(client)
         self._threads: dict[str, int] = {}
         self._looked_at = -float("inf")
+        self._least_memory = MEMORY_LIMIT
         self._fit: set[str] = set()
         self._seeing: dict[str, set[str]] = defaultdict(set)
         self.booked_threads: int | None = None
@@ -52,8 +55,15 @@ class Roster:
             self.supervise()
             threads = dict(sorted(self._client.nthreads().items()))
             self._require_our_version(threads.keys() - self._fit)
+            if threads.keys() != self._threads.keys() and (known := self._details().values()):
+                self._least_memory = min(each["memory_limit"] or MEMORY_LIMIT for each in known)
             self._threads, self._looked_at = threads, time.monotonic()
         return self._threads
+
+    def least_memory(self) -> int:
+        """The bytes that the smallest worker has."""
+        self.threads()
+        return self._least_memory
 
     def require_visible(self, probes: Sequence[Probe], advice: str) -> None:
         """Raise unless every worker finds these files."""
@@ -94,9 +104,11 @@ class Roster:
         answers = self._client.run(function, *args, workers=list(workers), on_error="return")
         return {w: answer for w, answer in answers.items() if not isinstance(answer, OSError)}
 
+    def _details(self) -> dict[str, Any]:
+        return self._client.scheduler_info(n_workers=-1)["workers"]
+
     def _named(self, workers: Iterable[str]) -> str:
-        addresses = sorted(workers)
-        known = self._client.scheduler_info(n_workers=-1)["workers"]
+        addresses, known = sorted(workers), self._details()
         names = [
             address if (name := known.get(address, {}).get("name", address)) == address
             else f"{name} at {address}"
@@ -130,6 +142,6 @@ def _fault(version: Any) -> str:
 
 async def _look(is_there: Callable[[], bool]) -> bool | str:
     try:
-        return bool(await asyncio.to_thread(is_there))
+        return bool(await asyncio.to_thread(patiently, is_there))
     except Exception as error:  # Whatever a storage client raises is the answer.
         return str(error)

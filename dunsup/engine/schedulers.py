@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -17,7 +17,6 @@ from distributed.system import MEMORY_LIMIT
 
 from dunsup.engine import meter, settings, threads
 from dunsup.engine.cluster import Cluster
-from dunsup.engine.job import Graph as Graph
 from dunsup.engine.job import Job
 from dunsup.engine.progress import listening
 
@@ -43,6 +42,10 @@ class Threads:
     def memory_limit(self) -> int:
         return process_limit(settings.memory_limit())
 
+    def waiting(self) -> AbstractContextManager[None]:
+        """Count the body as the time of a pass, and not as the driver's own."""
+        return meter.timing("waiting")
+
     def runs(
         self, homes: Sequence[str | None], block_bytes: int, statistic_bytes: int
     ) -> list[list[int]]:
@@ -57,7 +60,7 @@ class Threads:
         # Dask's own scheduler is needed for a user's graph, and for callbacks that watch tasks.
         is_ours = job.in_order and not Callback.active
         run = threads.run_in_order if is_ours else threads.run_with_dask
-        with meter.timing("waiting"):
+        with self.waiting():
             return run(job.graph, job.keys, job.block_keys, n_threads, job.advance)
 
     def hold(self, job: Job) -> Sequence[Any]:

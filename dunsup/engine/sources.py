@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -71,10 +71,14 @@ class Plan(NamedTuple):
             task_bytes=task_bytes,
         )
 
-    def loaders(self) -> list[Callable[..., Block]]:
-        """For each part, a function of its needs that gives the block as kernels take it."""
-        starts = [-1] * len(self.parts) if self.lengths is None else [0, *accumulate(self.lengths)]
-        return [partial(_load, part.load, starts[i]) for i, part in enumerate(self.parts)]
+    def loaders(self, blocks: range | None = None) -> list[Callable[..., Block]]:
+        """For each part, or these, a function of its needs that gives the block for a kernel."""
+        blocks = blocks or range(len(self.parts))
+        starts: Iterator[int] = repeat(-1)
+        if self.lengths is not None:
+            before = sum(self.lengths[: blocks.start])
+            starts = accumulate(self.lengths[blocks.start : blocks.stop], initial=before)
+        return [partial(_load, self.parts[block].load, next(starts)) for block in blocks]
 
     def grouped(
         self, groups: Sequence[range], functions: Sequence[Callable[[Iterator[Block]], Any]]

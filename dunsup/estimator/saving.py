@@ -15,7 +15,7 @@ from dunsup.engine import Dataset
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.schedulers import Threads
 from dunsup.estimator.base import Estimator
-from dunsup.storage.atomic import PathLike, staged
+from dunsup.storage.atomic import PathLike, names_folder, staged
 from dunsup.storage.locations import Location
 from dunsup.storage.records import Streamed, read_record, write_record
 
@@ -41,7 +41,7 @@ def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     input, are left out, but for the rows that a model is made of, which are streamed into the file.
     A model that holds a function or a foreign estimator is refused.
     """
-    with staged(path, overwrite=overwrite) as (draft,):
+    with staged(path if names_folder(path) else f"{path}/", overwrite=overwrite) as (draft,):
         write_model(ModelFile(model, {}), draft)
 
 

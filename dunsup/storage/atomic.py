@@ -20,6 +20,7 @@ ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 # Whoever clears away a workplace takes this file first, so its owner can tell.
 _IN_USE = ".in-use"
+_PUBLISHING = ".publishing"
 
 
 class _Output(NamedTuple):
@@ -82,10 +83,12 @@ def staged(*targets: PathLike, overwrite: bool = False) -> Iterator[list[Locatio
 def _begin(target: PathLike, cleanup: ExitStack) -> _Output:
     path = locate(target)
     workplace = path.with_name(f".{path.name}.{secrets.token_hex(6)}.partial")
-    cleanup.callback(remove, workplace)
+    cleanup.callback(_leave, path, workplace)
     try:
         if is_local(path):
             workplace.mkdir(mode=0o700)
+        else:
+            objects.require_deleting(workplace / _IN_USE)
         (workplace / _IN_USE).write_bytes(b"")
     except OSError as error:
         raise type(error)(f"Cannot write {target}: {error.strerror or error}.") from None
@@ -95,11 +98,25 @@ def _begin(target: PathLike, cleanup: ExitStack) -> _Output:
     return _Output(path, workplace, Path(folder) / path.name)
 
 
+def _leave(target: Location, workplace: Location) -> None:
+    with suppress(OSError):
+        # Once the target has been cleared for it, the draft is all that there is.
+        if (
+            is_local(target)
+            or not (workplace / _PUBLISHING).exists()
+            or objects.holds_output(target)
+        ):
+            remove(workplace)
+
+
 def _publish(outputs: Sequence[_Output]) -> None:
     uploads = [objects.Upload.of(o.draft, o.target) for o in outputs if not is_local(o.target)]
     for output in outputs:
         if not (output.workplace / _IN_USE).exists():
             raise FileExistsError(f"Another job has written {output.target} in the meantime.")
+    for output in outputs:
+        if not is_local(output.draft):
+            (output.workplace / _PUBLISHING).write_bytes(b"")
     with ExitStack() as undo:
         objects.publish(uploads)
         for path, _, draft in (output for output in outputs if is_local(output.target)):

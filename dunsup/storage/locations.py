@@ -54,6 +54,12 @@ def zarr_store(location: Location, *, read_only: bool = False) -> Any:
     return FsspecStore.from_mapper(location.fs.get_mapper(location.path), read_only=read_only)
 
 
+def make_folder(location: Location) -> None:
+    """Make a local folder. Object stores have none, and s3fs might try to make the bucket."""
+    if is_local(location):
+        location.mkdir(parents=True, exist_ok=True)
+
+
 def remove(location: Location) -> None:
     """Delete a file, or a folder with all that it holds, as far as that can be done."""
     import fsspec

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dunsup.storage.locations import Location, is_local
+from dunsup.storage.patience import patiently
 
 INCOMPLETE = "part-incomplete.parquet"
 """It lies in a folder while that is being filled, and is no Parquet, so any reader stops at it."""
@@ -24,6 +26,8 @@ class Upload(NamedTuple):
 
     @classmethod
     def of(cls, draft: Location, target: Location) -> Upload:
+        if is_local(draft) and not draft.is_file():
+            raise IsADirectoryError(f"Cannot write {target}: the output is not a single file.")
         return cls(draft, target, [] if is_local(draft) else _files_within(draft))
 
 
@@ -38,6 +42,16 @@ def require_bucket(location: Location) -> None:
         location.fs.info(bucket)
     except FileNotFoundError:
         raise FileNotFoundError(f"Cannot write {location}: there is no bucket {bucket}.") from None
+    except PermissionError:  # Rights are often given for one folder of a bucket.
+        pass
+
+
+def require_deleting(file: Location) -> None:
+    """Raise unless objects can be deleted here. s3fs says nothing when that is denied."""
+    file.write_bytes(b"")
+    file.unlink()
+    if file.exists():
+        raise PermissionError("the right to delete objects is missing")
 
 
 def holds_output(location: Location) -> bool:
@@ -53,11 +67,11 @@ def publish(uploads: Sequence[Upload]) -> None:
     for _, target, _ in folders:
         (target / INCOMPLETE).write_text("The job that wrote this folder has not finished.\n")
     for draft, target, names in folders:
-        _clear(target)
+        patiently(partial(_clear, target))
         _copy(draft, target, [name for name in names if not name.endswith(_METADATA)])
     for draft, target, _ in uploads:
         if is_local(draft):
-            target.fs.put_file(str(draft), target.path)
+            patiently(partial(target.fs.put_file, str(draft), target.path))
             _clear(target)
     for draft, target, names in folders:
         _copy(draft, target, [name for name in names if name.endswith(f"/{_METADATA}")])
@@ -81,4 +95,4 @@ def _clear(folder: Location) -> None:
 def _copy(source: Location, target: Location, names: Sequence[str]) -> None:
     if names:
         sources, targets = ([f"{f.path}/{name}" for name in names] for f in (source, target))
-        target.fs.copy(sources, targets, on_error="raise")
+        patiently(partial(target.fs.copy, sources, targets, on_error="raise"))

@@ -12,6 +12,7 @@ import scipy.special
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Dataset, Schema
+from dunsup.engine.checkpoint import require_shared_directory
 from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Rule, Seed, draw_seed
@@ -222,6 +223,7 @@ class LatentDirichletAllocation(_MixesOrTokens, MixedTopics):
             self.bound_ = float(np.exp(-self.history_[-1]))
 
     def _sample(self, data: Dataset, stop: Stopping, shares: Matrix | None) -> Vector:
+        require_shared_directory()
         with self._iterating(data, shares) as (documents, seed):
             n_tokens = totals_of(documents).n_tokens
             self._begin("gibbs", seed)

@@ -10,9 +10,10 @@ import pytest
 from sklearn.base import clone
 
 import dunsup as du
-from dunsup.engine import Block, Dataset, Schema, cache, patience, settings
+from dunsup.engine import Block, Dataset, Schema, cache, settings
 from dunsup.engine.local import local_cluster
 from dunsup.engine.progress import listening
+from dunsup.storage import patience
 from tests.rows import after_iterations, assert_same_bits, blobs, in_blocks
 
 X = blobs(4000, spread=1)

@@ -1,4 +1,6 @@
+import os
 import re
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -114,20 +116,47 @@ class Process:
         self.stopped = True
 
 
-def test_a_fleet_replaces_what_has_worked_and_gives_up_with_its_last_worker():
+def test_a_fleet_replaces_workers_and_gives_up_after_its_tries(monkeypatch):
     def launch(name):
+        if refusals:
+            raise refusals.pop()
         launched.append(Process(name))
         return launched[-1]
 
-    launched, present = [], {"dunsup-0"}
+    monkeypatch.setattr("dunsup.engine.launching.fleet._PAUSES", (0, 0))
+    launched, refusals, present = [], [], {"dunsup-0"}
     fleet = Fleet(lambda: present)
-    fleet.launch([launch, launch])
+    fleet.launch([launch])
     fleet.supervise()
-    fleet.is_starting, launched[0].ended, launched[1].ended = False, True, True
+    fleet.is_starting, launched[0].ended = False, True
     present.clear()
-    with pytest.warns(UserWarning, match="dunsup-1 did not start: no luck"):
+    refusals.append(ValueError("The queue is full."))
+    with pytest.warns(UserWarning, match="The queue is full. It will be tried again"):
         fleet.supervise()
-    assert [process.stopped for process in launched] == [True, True, False]
-    launched[2].ended = True
-    with pytest.raises(OSError, match="dunsup-2 did not start"):
-        fleet.supervise()
+    fleet.supervise()
+    assert [process.stopped for process in launched] == [True, False]
+    with pytest.warns(UserWarning), pytest.raises(OSError, match="did not start: no luck"):
+        for _ in range(3):
+            launched[-1].ended = True
+            fleet.supervise()
+    assert all(process.stopped for process in launched)
+
+
+def test_a_job_whose_submission_is_interrupted_is_cancelled(tmp_path, monkeypatch):
+    for name, script in [
+        ("sbatch", "kill -INT $PPID; sleep 0.2; echo 7"),
+        ("scancel", "touch $0.$1"),
+    ]:
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    security = Credentials.new().stored_in(tmp_path)
+    config = Slurm(workers=1, threads=1, memory=10**9)
+    (launch,) = batch.launchers(config, "tls://127.0.0.1:1", security, tmp_path)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            launch("one")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (tmp_path / "scancel.7").exists()

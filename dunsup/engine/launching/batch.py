@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ class Queue:
         user = getpass.getuser()
         is_slurm = isinstance(config, Slurm)
         self._command = (
-            ["squeue", "-h", "-o", "%i", "-u", user] if is_slurm else ["qselect", "-u", user]
+            ["squeue", "--all", "-h", "-o", "%i", "-u", user]
+            if is_slurm
+            else ["qselect", "-u", user]
         )
         self._began = self._asked_at = self._answered_at = time.monotonic()
         self._ids: set[str] = set()
@@ -42,10 +45,12 @@ class Queue:
         now = time.monotonic()
         pause = min(max(_LEAST_PAUSE, (now - self._began) * _PAUSE_SHARE), _MOST_PAUSE)
         if now - self._asked_at > pause:
-            answer = subprocess.run(self._command, capture_output=True, text=True, check=False)
             self._asked_at = now
-            if answer.returncode == 0:  # A busy controller says nothing about the jobs.
-                self._ids = {name.partition(".")[0] for name in answer.stdout.split()}
+            with suppress(subprocess.SubprocessError):  # A busy controller has told us nothing.
+                listed = subprocess.check_output(
+                    self._command, stderr=subprocess.DEVNULL, text=True, timeout=_MOST_PAUSE
+                )
+                self._ids = {name.partition(".")[0] for name in listed.split()}
                 self._answered_at = now
         return self._answered_at > submitted_at and job_id not in self._ids
 
@@ -63,6 +68,9 @@ class Submitted:
         except RuntimeError as error:
             said = str(error).rpartition("stderr:")[2]
             raise ValueError(f"{program} refuses the job: {' '.join(said.split())}") from None
+        except BaseException:  # After Ctrl-C, the job may have been submitted all the same.
+            self.stop()
+            raise
         self.label, self._submitted_at = f"of job {self._job.job_id}", time.monotonic()
 
     def has_ended(self) -> bool:
@@ -136,6 +144,6 @@ def job_maker(
 
 
 def _completed(coroutine: Any) -> None:
-    # A notebook's thread already runs an event loop, and Ctrl-C must not lose a job's number.
+    # A notebook's thread already runs an event loop, and Ctrl-C must wait for a job's number.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, coroutine).result()

@@ -17,6 +17,7 @@ from typing import Any
 import dask.config
 import distributed
 import platformdirs
+import psutil
 from dask.system import CPU_COUNT
 from distributed.utils import get_ip_interface
 
@@ -28,7 +29,7 @@ from dunsup.engine.launching.tls import Credentials
 from dunsup.engine.roster import Roster
 from dunsup.stopping import stopping_cleanly
 
-# Dask sets a worker's data aside at this share of its memory, and pauses it a little above.
+# Dask takes a worker's data to disk at this share of its memory, and pauses it a little above.
 _USABLE_SHARE = 0.7
 # Once a worker is here, the others get this long before the work starts without them.
 _SECONDS_FOR_THE_REST = 20.0
@@ -87,6 +88,8 @@ def connected(
 ) -> Iterator[distributed.Client]:
     """As `connect`, with a bound on each worker's resident memory, or waiting for all workers."""
     with stopping_cleanly(), ExitStack() as stack:
+        if not isinstance(config, Joined):
+            config = replace(config, dask=_own_settings(config) | (config.dask or {}))
         stack.enter_context(dask.config.set(config.dask or {}))
         if isinstance(config, Joined):
             client = stack.enter_context(_joined(config))
@@ -96,13 +99,23 @@ def connected(
                 stack.enter_context(settings.override(memory_limit=room))
         elif isinstance(config, Remote):
             client = _start_across_hosts(config, stack, everyone)
-            booked = min(w["memory_limit"] for w in client.scheduler_info(-1)["workers"].values())
+            booked = Roster.of(client).least_memory()
             _bound_memory(client, stack, int(booked * _USABLE_SHARE), process_limit)
         else:
             client = _start_here(config, stack)
             share = local.default_limit(len(Roster.of(client).threads()))
             _bound_memory(client, stack, config.memory or process_limit or share, process_limit)
         yield client
+
+
+def _own_settings(config: Local) -> dict[str, Any]:
+    n_workers = config.workers or (len(config.hosts) if isinstance(config, Ssh) else CPU_COUNT)
+    return {
+        # Dask blames a task for every worker that dies with it queued, and all may end together.
+        "distributed.scheduler.allowed-failures": 2 * n_workers + 3,
+        # Blocks spill by themselves. Dask would take them to its own disk first, in every pass.
+        "distributed.worker.memory.target": False,
+    }
 
 
 def _joined(config: Joined) -> distributed.Client:
@@ -177,7 +190,10 @@ def _scheduler_host(config: Remote) -> str:
         return config.scheduler_host or get_ip_interface(config.interface)
     if isinstance(config, Ssh):
         return ssh.address_towards_hosts(config)
-    return socket.gethostbyname(socket.gethostname())
+    # Debian gives a host's own name a loopback address, which no other host could reach.
+    named, interfaces = socket.gethostbyname(socket.gethostname()), psutil.net_if_addrs().values()
+    others = [each.address for all in interfaces for each in all if each.family == socket.AF_INET]
+    return next((ip for ip in (named, *others) if not ip.startswith("127.")), named)
 
 
 def _private_folder(config: Remote, stack: ExitStack) -> Path:

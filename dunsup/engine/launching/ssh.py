@@ -62,11 +62,12 @@ class Session:
 
 def launchers(config: Ssh, scheduler: str, tls: Credentials) -> list[Callable[[str], Session]]:
     """A function that starts each worker. With more workers than hosts, the hosts take turns."""
-    ticket = worker.Ticket(
-        scheduler, "", config.threads, config.memory, config.interface, config.dask or {}, tls
-    )
-    hosts = islice(cycle(config.hosts), config.workers or len(config.hosts))
-    return [partial(Session, config, host, ticket) for host in hosts]
+    hosts = list(islice(cycle(config.hosts), config.workers or len(config.hosts)))
+    shape = config.threads, config.memory, config.interface, config.dask or {}
+    return [
+        partial(Session, config, host, worker.Ticket(scheduler, "", hosts.count(host), *shape, tls))
+        for host in hosts
+    ]
 
 
 def address_towards_hosts(config: Ssh) -> str:

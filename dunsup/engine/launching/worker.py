@@ -26,6 +26,8 @@ class Ticket(NamedTuple):
 
     scheduler: str
     name: str
+    n_on_host: int
+    """The workers that share this host's cores and memory."""
     threads: int | None
     memory: int | None
     interface: str | None
@@ -47,8 +49,8 @@ async def work(ticket: Ticket, folder: Path) -> None:
     async with distributed.Nanny(
         ticket.scheduler,
         name=ticket.name,
-        nthreads=ticket.threads or CPU_COUNT,
-        memory_limit=ticket.memory or distributed.system.MEMORY_LIMIT,
+        nthreads=ticket.threads or max(1, CPU_COUNT // ticket.n_on_host),
+        memory_limit=ticket.memory or distributed.system.MEMORY_LIMIT // ticket.n_on_host,
         host=get_ip_interface(ticket.interface) if ticket.interface else towards_scheduler,
         security=Credentials(*ticket.tls).stored_in(folder),
         dashboard_address=f"{LOOPBACK}:0",

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from dunsup.engine import Block, Dataset
 from dunsup.io.tables import table_of_block, table_schema
-from dunsup.storage.locations import Location, remove
+from dunsup.storage.locations import Location, make_folder, remove
 
 _SAMPLED_ROWS = 2048
 # In an object store, a file is renamed by copying it.
@@ -33,7 +33,7 @@ def write_parts(data: Dataset, folder: Location) -> None:
     schema = table_schema(data.schema)
     # A task that is run twice leaves two files here, and the name of only one comes back.
     unnumbered = folder / "_unnumbered"
-    unnumbered.mkdir(parents=True)
+    make_folder(unnumbered)
     parts = data.sum(_write_part, schema, unnumbered, allow_empty=True) or []
     digits = max(5, len(str(len(parts))))
 

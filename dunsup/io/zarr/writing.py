@@ -10,6 +10,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from dunsup.engine import Block, Dataset, cutting
+from dunsup.engine.schedulers import Threads, current_scheduler
 from dunsup.io.zarr import layout
 from dunsup.numerics.arrays import Array
 from dunsup.storage.locations import Location, zarr_store
@@ -90,6 +91,11 @@ def write(data: Dataset, path: Location) -> None:
             statistic_bytes=scraps,
             allow_empty=True,
         )
+        # A worker that has joined since the start may have written to a disk of its own.
+        if current_scheduler() != Threads() and any(
+            array.nchunks_initialized < array.nchunks for array in target.arrays.values()
+        ):
+            raise FileNotFoundError("Some workers do not see the output's folder.")
 
 
 def _create(data: Dataset, store: Any, n_rows: int, chunk_rows: int) -> _Target:

@@ -1,4 +1,4 @@
-"""Reading again after an error that may pass."""
+"""Trying again after an error that may pass."""
 
 import errno
 import logging
@@ -18,17 +18,17 @@ _LASTING_NUMBERS = (errno.EINVAL, errno.ENOSPC, errno.ELOOP, errno.ENAMETOOLONG)
 _log = logging.getLogger(__name__)
 
 
-def patiently(read: Callable[[], Result]) -> Result:
-    """`read()`, again after a pause if a disk, a network or a storage service has failed."""
+def patiently(work: Callable[[], Result]) -> Result:
+    """`work()`, again after a pause if a disk, a network or a storage service has failed."""
     for pause in _PAUSES:
         try:
-            return read()
+            return work()
         except Exception as error:
             if not _may_pass(error):
                 raise
-            _log.info("%s. Reading again in %s s.", str(error).rstrip("."), pause)
+            _log.info("%s. Trying again in %s s.", str(error).rstrip("."), pause)
         time.sleep(pause)
-    return read()
+    return work()
 
 
 def _may_pass(error: BaseException) -> bool:
