@@ -159,8 +159,8 @@ def least(work):
     return min(times)
 
 
-report("workers-kmeans", partial(on_workers, k_means, 250))
-report("workers-gmm", partial(on_workers, mixture, 60))
+report("workers-kmeans", partial(on_workers, k_means, 200))
+report("workers-gmm", partial(on_workers, mixture, 80))
 report("workers-lda", partial(on_workers, topics, 45))
 report("checkpoints-kmeans", partial(with_checkpoints, k_means, 600))
 report("checkpoints-lda", partial(with_checkpoints, topics, 100))

@@ -20,7 +20,7 @@ ITERATIONS = 24
 METHODS = {
     "kmeans": "kmeans --n-clusters 40 --tol 0",
     "gmm": "gmm --n-components 10 --tol 0",
-    "lda": "lda --n-components 10",
+    "lda": "lda --n-components 20",
 }
 
 
@@ -29,7 +29,7 @@ def job(request, blobs_store, tmp_path_factory):
     """The arguments of a fit, and the folder in which it has run undisturbed, on 2 threads."""
     folder, source = tmp_path_factory.mktemp("undisturbed"), blobs_store
     if request.param == "lda":
-        du.write(du.make_corpus(8000, 500, random_state=0)[0], source := folder / "corpus.zarr")
+        du.write(du.make_corpus(3000, 500, random_state=0)[0], source := folder / "corpus.zarr")
     line = f"fit {METHODS[request.param]} {source} --max-iter {ITERATIONS} -o m.zarr --write r.zarr"
     assert run(line, folder, DASK_NUM_WORKERS="2").returncode == 0
     return line, folder
@@ -63,7 +63,7 @@ def seeded_moments(*seed):
     return {
         "in a pass": (rf"/{first:09}-\w+/state.npz", random.uniform(0.001, 0.03)),
         "in a checkpoint": (rf"/{second:09}-\w+/", 0),
-        "in the output": (rf"\.partial/r\.zarr/c/{random.integers(1, 4)}\b", 0),
+        "in the output": (rf"\.partial/r\.zarr/c/{random.integers(2)}\b", 0),
     }
 
 
@@ -123,6 +123,7 @@ def full_disk(tmp_path_factory):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
 def test_a_full_spill_disk_costs_only_time(full_disk, tmp_path):
     counts = np.random.default_rng(0).poisson(0.05, (40_000, 60)).astype(float)
     fits = [
@@ -130,8 +131,9 @@ def test_a_full_spill_disk_costs_only_time(full_disk, tmp_path):
         (du.GaussianMixture(4, max_iter=5, tol=0, random_state=0), blobs(150_000, 16, spread=1)),
         (du.LatentDirichletAllocation(4, max_iter=5, n_shards=2, random_state=0), counts),
     ]
-    expected = [clone(model).fit(in_blocks(rows, 100)) for model, rows in fits]
-    with du.connect(full_disk), settings.override(memory_limit="6MB"):
+    with settings.override(block_size="500kB"):
+        expected = [clone(model).fit(in_blocks(rows, 100)) for model, rows in fits]
+    with du.connect(full_disk), settings.override(memory_limit="6MB", block_size="500kB"):
         for index, (model, rows) in enumerate(fits):
             (log := tmp_path / str(index)).mkdir()
             assert_same_bits(model.fit(in_blocks(rows, 100, log=log)), expected[index])
