@@ -1,5 +1,6 @@
 """The constants of the cost model on the manual's page about sizing."""
 
+import warnings
 from functools import partial
 from itertools import product
 
@@ -19,7 +20,7 @@ ITERATIONS = 10
 
 def core_seconds(model, rows):
     """What one core spends on a row in one iteration, once the kernels are compiled."""
-    with settings.on_threads(1):
+    with settings.on_threads(1), warnings.catch_warnings(action="ignore"):
         fit = partial(model.fit, rows)
         fit()
         return measured(fit, model.get_params().get("max_iter")).computing_seconds / rows.shape[0]

@@ -11,13 +11,12 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dunsup.engine import Dataset
-from dunsup.engine.inputs import as_dataset, is_lazy
-from dunsup.engine.schedulers import Threads
+from dunsup.engine import Dataset, settings
+from dunsup.engine.inputs import as_dataset, from_stored, is_lazy
 from dunsup.estimator.base import Estimator
 from dunsup.storage.atomic import PathLike, names_folder, staged
 from dunsup.storage.locations import Location
-from dunsup.storage.records import Streamed, read_record, write_record
+from dunsup.storage.records import StoredRows, Streamed, read_record, write_record
 
 FORMAT_VERSION = 1
 
@@ -127,7 +126,7 @@ def _restore(step: dict[str, Any], path: PathLike) -> Estimator:
     estimator = kind(**step["parameters"])
     for key in filter(_is_fitted, step["fitted"]):
         value = step["fitted"][key]
-        setattr(estimator, key, _opened(value) if is_lazy(value) else value)
+        setattr(estimator, key, _opened(value) if isinstance(value, StoredRows) else value)
     return estimator
 
 
@@ -136,9 +135,9 @@ def _streamed(rows: Dataset) -> Streamed:
     return Streamed(shape, rows.dtype, rows.stream(attrgetter("values")))
 
 
-def _opened(rows: Any) -> Dataset:
-    """A model's rows. Only those too large for memory stay in the file until they are needed."""
-    return as_dataset(rows[...] if rows.nbytes < Threads().memory_limit() // 8 else rows)
+def _opened(rows: StoredRows) -> Dataset:
+    """A model's rows. More than a block of them stay in the file until they are needed."""
+    return as_dataset(rows[:]) if rows.nbytes <= settings.block_size() else from_stored(rows)
 
 
 def _is_fitted(name: str) -> bool:

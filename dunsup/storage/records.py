@@ -10,10 +10,12 @@ import json
 import math
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
@@ -27,11 +29,34 @@ _HEADER = "dunsup"
 
 
 class Streamed(NamedTuple):
-    """An array that is written a few rows at a time. It is read back as a Zarr array."""
+    """An array that is written a few rows at a time. It is read back as `StoredRows`."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pieces: Iterable[np.ndarray]
+
+
+class StoredRows:
+    """A streamed array, left in its group. Reading a slice checks that it still is what it was."""
+
+    def __init__(self, array: zarr.Array) -> None:
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self.nbytes, self._place, self._digest = (
+            array.nbytes,
+            array.store_path,
+            array.attrs["digest"],
+        )
+
+    def __getitem__(self, rows: slice) -> Any:
+        # An array that was opened earlier would read zeros from a group that is gone.
+        with suppress(FileNotFoundError):
+            array = zarr.open_array(self._place, mode="r")
+            if array.attrs.get("digest") == self._digest:
+                return array[rows]
+        raise ValueError(
+            f"The model's rows are read from {self._place}, which has been removed or replaced, "
+            "or which a worker cannot see."
+        )
 
 
 def write_record(path: Location, record: dict[str, Any], *, kind: str, version: int) -> None:
@@ -41,9 +66,12 @@ def write_record(path: Location, record: dict[str, Any], *, kind: str, version: 
     for name, array in arrays.items():
         if isinstance(array, Streamed):
             stored, start = _create_array(group, name, array, _STREAMED_CHUNK_BYTES), 0
+            digest = xxhash.xxh3_128()
             for piece in array.pieces:
+                digest.update(piece.data)
                 stored[start : start + len(piece)] = piece
                 start += len(piece)
+            stored.attrs["digest"] = digest.hexdigest()
         else:
             _create_array(group, name, array, _CHUNK_BYTES)[...] = array
 
@@ -137,7 +165,7 @@ def _decode(document: Any, array: Callable[[str], Any]) -> Any:
         case {"$array": str(name)}:
             return np.asarray(array(name)[...])
         case {"$rows": str(name)}:
-            return array(name)
+            return StoredRows(array(name))
         case {"$strings": list(strings)}:
             return np.array(strings, dtype=object)
         case {"$strings": str(name)}:

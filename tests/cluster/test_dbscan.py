@@ -1,4 +1,5 @@
 import pickle
+import shutil
 import time
 
 import dask.array as da
@@ -153,10 +154,15 @@ def test_a_model_outlasts_its_cluster_and_its_rows_are_streamed(on_cluster, tmp_
         np.testing.assert_array_equal(labels, expected)
         np.testing.assert_array_equal(model.labels_, expected)
         du.save(model, tmp_path / "model.zarr")
-    with settings.override(memory_limit="2.5MB", block_size="100kB"):
-        loaded = du.load(tmp_path / "model.zarr")
-    assert loaded._rows_.layout.reads
+    with settings.override(block_size="100kB"):
+        loaded, replaced, removed = (du.load(tmp_path / "model.zarr") for _ in range(3))
     np.testing.assert_array_equal(loaded.predict(X), expected)
+    du.save(du.DBSCAN(0.1).fit(in_blocks(-X, 2)), tmp_path / "model.zarr", overwrite=True)
+    with pytest.raises(ValueError, match="removed or replaced"):
+        replaced.predict(X)
+    shutil.rmtree(tmp_path / "model.zarr")
+    with pytest.raises(ValueError, match="removed or replaced"):
+        removed.predict(X)
 
 
 def test_the_command_line_fits_and_applies(tmp_path, monkeypatch):
