@@ -19,8 +19,10 @@ from dunsup.engine.block import Block, Schema
 from dunsup.engine.cluster import Cluster
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.held import Held, Piece, Pieces
-from dunsup.engine.schedulers import current_scheduler
+from dunsup.engine.ledger import Worth
+from dunsup.engine.schedulers import Threads, current_scheduler
 from dunsup.engine.sources import Derived, Plan
+from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import Array, Rows, Vector
 
 
@@ -49,8 +51,15 @@ def regroup(
 
 
 def at_home(held: Held) -> Held:
-    """The values in this process, where they spill in turn. They outlast a cluster."""
-    return Held([each if isinstance(each, Pieces) else each.result() for each in held.handles])
+    """The values in this process, so that they outlast a cluster. All but a few go to disk."""
+    room = Threads().memory_limit() // 8
+
+    def fetched(future: Any) -> Pieces:
+        return Pieces(
+            [Kept(piece, Worth.BLOCK, room, droppable=False) for piece in future.result()]
+        )
+
+    return Held([each if isinstance(each, Pieces) else fetched(each) for each in held.handles])
 
 
 class Stored:
