@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -25,8 +26,11 @@ from dunsup.engine.roster import Roster
 _LARGE_MODEL, _ALL_COPIES = 2**16, 2**21
 # How often progress is counted, and how long a signal may go unseen.
 _SECONDS_ASLEEP = 0.25
+# Dask pauses for 10 ms after a message, so the one that frees a pass must not precede the next pass.
+_SECONDS_KEPT = 0.03
 # Blocks that have to be read take unequal times, so threads need several tasks to end together.
 _READING_TASKS = 8
+_FEW_TASKS = 8
 # The share of the memory limit that may be under way to one worker.
 _TRAVELLING_SHARE = 1 / 4
 _INPUT_ADVICE = "Every worker needs the input at the same path, or as a URL that it may read."
@@ -81,6 +85,10 @@ class Cluster:
             list(map(str, homes)), self.roster.threads(), longest, most_gaps
         )
 
+    def merges_in_driver(self, n_tasks: int, statistic_bytes: int) -> bool:
+        """Whether to fetch the tasks' statistics as they are, which saves a task and a transfer."""
+        return n_tasks <= _FEW_TASKS and n_tasks * statistic_bytes <= _ALL_COPIES
+
     def share(self, calls: Mapping[int, Any], n_tasks: int) -> distributed.Future | None:
         """A future of `calls.get`, if the calls hold a large model that each task would copy."""
         if n_tasks < 2:
@@ -117,7 +125,9 @@ class Cluster:
     def run(self, job: Job) -> Sequence[Any]:
         futures = self.hold(job)
         with self.waiting(), self._explained():
-            return self.client.gather(futures)
+            results = self.client.gather(futures)
+        self.client.loop.add_callback(_keep_a_moment, futures)
+        return results
 
     @meter.timing("waiting for cluster")
     def hold(self, job: Job) -> Sequence[Any]:
@@ -199,6 +209,10 @@ def leaving() -> Iterator[None]:
 
 def _address(home: Home, seats: Sequence[str]) -> str:
     return home if isinstance(home, str) else seats[int(home * len(seats))]
+
+
+async def _keep_a_moment(futures: Sequence[Any]) -> None:
+    await asyncio.sleep(_SECONDS_KEPT)
 
 
 def _failed(futures: Sequence[Any]) -> list[Any]:

@@ -81,6 +81,11 @@ class Ledger:
                 return
         holder.evict()
 
+    def expect(self, nbytes: int) -> None:
+        """Make room for what may come from other workers while no task starts."""
+        with self._changed:
+            self._stay_under_ceiling(nbytes)
+
     def _stay_under_ceiling(self, growth: int) -> None:
         """Make up for what the account misses: the allocator's slack, and low estimates."""
         if self.ceiling and _resident() + growth > self.ceiling:

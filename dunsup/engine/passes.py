@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -54,7 +54,7 @@ def hold_each(plan: Plan, work: Work) -> Sequence[Any]:
 def run_merged(
     plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
 ) -> Any:
-    """The merged results of `work`, passed through `finish` in the last task."""
+    """The merged results of `work`, passed through `finish` where they are."""
     scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
     # A merge task holds all its inputs at once, so large statistics are merged few at a time.
     room = int(scheduler.memory_limit() // 64 // max(1, statistic_bytes))
@@ -67,6 +67,8 @@ def run_merged(
     else:
         runs = scheduler.runs(homes, plan.block_bytes, statistic_bytes)
     with _job(plan, work, name, runs, _merged) as job:
+        if scheduler.merges_in_driver(len(runs), statistic_bytes):
+            return _finish(finish, partial(reduce, Forest.merge), scheduler.run(job))
         merges, last = merge_tasks(unique("merge"), job.keys, fan_in)
         job.graph.update(merges)
         root = job.graph[last]

@@ -52,6 +52,9 @@ class Threads:
         """The blocks of each task of a pass. Here a task costs next to nothing."""
         return [[block] for block in range(len(homes))]
 
+    def merges_in_driver(self, n_tasks: int, statistic_bytes: int) -> bool:
+        return False
+
     def share(self, calls: Mapping[int, Any], n_tasks: int) -> None:
         """Threads share a model as it is."""
 
