@@ -80,6 +80,7 @@ def _parameter(prefix: str, option: Option, flags: Mapping[str, str]) -> inspect
     words = [
         word for kind in option.kinds if get_origin(kind) is Literal for word in get_args(kind)
     ]
+    words += ["true", "false"] * (bool in option.kinds and bool(words))
     numbers = [word for kind, word in _KIND_WORDS.items() if kind in option.kinds]
     described = Parameter(
         name=flags.get(option.name, flag_of(option.name)),

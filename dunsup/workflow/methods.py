@@ -46,7 +46,9 @@ class Option(NamedTuple):
         # Where there are names to choose from, a lone word is more likely a wrong one than a list.
         if list[str] in self.kinds and (not words or "," in text or text.startswith("@")):
             return items([text])
-        if any(get_origin(kind) is tuple for kind in self.kinds):
+        if any(get_origin(kind) is tuple for kind in self.kinds) and (
+            "," in text or int not in self.kinds
+        ):
             with suppress(ValueError):
                 return tuple(map(int, items([text])))
         for kind in (int, float):

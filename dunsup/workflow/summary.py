@@ -17,6 +17,8 @@ from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describ
 from dunsup.workflow.documents import is_text_step, is_topic_model
 from dunsup.workflow.wording import as_typed, number
 
+INEXACT = "The fit is not exact: it worked on summaries of the rows."
+
 _ROWS_SHOWN = 20
 _TOPICS_SHOWN = 50
 _COLUMNS_SHOWN = 5
@@ -64,6 +66,8 @@ def summarize(
             yield f"{step.method} parameters: {_pairs(entry['parameters'])}"
         if figures:
             yield f"{step.method}: {_pairs(figures)}"
+        if not getattr(step, "exact_", True):
+            yield f"{step.method}: {INEXACT}"
     if is_topic_model(steps[-1]):
         yield from _topics(steps[-1], n_words, None if in_full else _TOPICS_SHOWN)
     elif hasattr(steps[-1], "cluster_centers_") and is_text_step(steps[0]):

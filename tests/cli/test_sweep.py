@@ -10,7 +10,9 @@ from sklearn.pipeline import make_pipeline
 
 import dunsup as du
 from dunsup.estimator import Clusterer
+from dunsup.workflow.sweeping.choosing import recommend
 from dunsup.workflow.sweeping.grid import typed_grid
+from dunsup.workflow.sweeping.scores import SCORES
 
 RANDOM = np.random.default_rng(0)
 # Two of the five lie so close that the silhouette takes them for one.
@@ -80,6 +82,12 @@ def test_noise_is_left_out_of_the_silhouette_and_does_not_pay():
     assert found.table["noise"][:2].tolist() == [1, np.mean(labels < 0)]
     assert found.best_params == {"eps": 2.0}
     assert du.sweep(Transductive(), BLOBS, {"eps": [0.01]}).best is None
+
+
+def test_dense_specks_among_much_noise_are_not_recommended():
+    table = pd.DataFrame({"eps": [6, 10], "silhouette": [0.42, 0.19], "noise": [0.48, 0.06]})
+    scores = {"silhouette": SCORES["silhouette"]}
+    assert recommend(table, ["eps"], scores, None, same_rows=True)[0] == 1
 
 
 def test_any_step_can_be_varied_and_one_that_fails_loses_nothing():

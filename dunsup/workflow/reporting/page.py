@@ -22,6 +22,7 @@ from dunsup.workflow.drawing.colours import colour_of, image_address
 from dunsup.workflow.methods import Method
 from dunsup.workflow.reporting.findings import findings_of
 from dunsup.workflow.reporting.subject import Subject
+from dunsup.workflow.summary import INEXACT
 from dunsup.workflow.training import input_of
 from dunsup.workflow.wording import as_typed, number, printable, shortened
 
@@ -86,7 +87,7 @@ def page_of(
     return _template().render(
         title=title or (f"{kinds[0].capitalize()}s" if kinds else "Rows") + _of(shown),
         findings=findings,
-        steps=[(step.method, Method(type(step)).summary, _parameters(step)) for step in steps],
+        steps=[(step.method, _summary(step), _parameters(step)) for step in steps],
         making=file.making,
         shown=shown,
     )
@@ -106,6 +107,10 @@ def _of(names: Sequence[str]) -> str:
         return ""
     more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
     return f" of {shortened(names[0].rstrip('/').rpartition('/')[2], 60)}{more}"
+
+
+def _summary(step: Any) -> str:
+    return Method(type(step)).summary + ("" if getattr(step, "exact_", True) else f" {INEXACT}")
 
 
 def _parameters(step: Any) -> Mapping[str, str]:

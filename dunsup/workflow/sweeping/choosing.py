@@ -17,6 +17,8 @@ _CLEAR_KNEE = 3.0
 _AS_GOOD = 0.01
 # Below this, rows are hardly nearer to their own cluster than to the next.
 _WEAK_SILHOUETTE = 0.25
+# With more noise than this, what is left are the dense specks within clusters, which score well.
+_MOST_NOISE = 0.25
 
 
 def recommend(
@@ -37,7 +39,8 @@ def recommend(
     if is_of_k and not choose and (row := _knee(table[varied[0]], table["inertia"])) is not None:
         why = "the inertia falls steeply up to it and slowly beyond"
         return row, f"Recommended: {setting(table, varied, row)}, since {why}."
-    able = (name for name, score in scores.items() if score.best)
+    if not (able := [name for name, score in scores.items() if score.best]):
+        return None, "No score has a best value, so none is recommended."
     unfair = {name for name, score in scores.items() if not (same_rows or score.is_relative)}
     name = choose or min(able, key=lambda name: (name in unfair, scores[name].bends))
     row, reason = _best_by(name, scores[name], table, varied)
@@ -54,6 +57,9 @@ def _best_by(
     merits, proviso = values * (1 if score.best == "highest" else -1), ""
     if name == "silhouette" and "noise" in table:  # Or it would pay to call most rows noise.
         merits, proviso = merits * (1 - table["noise"].to_numpy()), ", if noise counts as 0"
+        if (np.isfinite(merits) & (is_kept := table["noise"].to_numpy() <= _MOST_NOISE)).any():
+            merits = np.where(is_kept, merits, np.nan)
+            proviso += f", of those with at most {_MOST_NOISE:.0%} noise"
     rows = np.flatnonzero(np.isfinite(merits))
     if not len(rows):
         return None, f"No candidate has a {name}, so none is recommended."
@@ -72,7 +78,7 @@ def _best_by(
     reason = f"Recommended: {setting(table, varied, best)}, since {why}."
     if is_curve and table[varied[0]].iloc[best] == places.max():
         reason += " That is the largest value tried, so a larger one may be better."
-    if name == "silhouette" and values[best] < _WEAK_SILHOUETTE:
+    if name == "silhouette" and not proviso and values[best] < _WEAK_SILHOUETTE:
         reason += " So low a silhouette means that the clusters overlap much."
     return int(best), reason
 

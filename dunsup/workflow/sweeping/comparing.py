@@ -123,10 +123,10 @@ def _candidates(
 
 
 def _prepared(candidate: _Candidate, data: Dataset, fit_rows: int | None) -> Dataset:
-    steps = [*candidate.preparing, candidate.last]
-    is_counted_first = fit_rows is not None and data.layout.lengths is None
-    rest, data = training_rows(steps, data, reused=is_counted_first)
-    return fitting_sample(prepare(rest[:-1], data), fit_rows, candidate.last).cache()
+    if candidate.preparing or (fit_rows is not None and data.layout.lengths is None):
+        rest, data = training_rows([*candidate.preparing, candidate.last], data, reused=True)
+        data = prepare(rest[:-1], data)
+    return fitting_sample(data, fit_rows, candidate.last).cache()
 
 
 def _compare(

@@ -111,7 +111,13 @@ def _finds_its_clusters(estimator: Any) -> bool:
 
 
 def _has_density(estimator: Any) -> bool:
-    return "log_density" in estimator.result_names() and not hasattr(estimator, "bic")
+    has_better = hasattr(estimator, "bic") or hasattr(estimator, "squared_error")
+    return "log_density" in estimator.result_names() and not has_better
+
+
+def _last_distance(model: Any, trial: Trial) -> float:
+    """The mean distance of rows to the last of their neighbours, not counting themselves."""
+    return float(model.kneighbors(trial.sample, model.n_neighbors + 1)[0][:, -1].mean())
 
 
 def _log_likelihood(model: Any, trial: Trial) -> float:
@@ -149,6 +155,13 @@ SCORES = {
         _has("aic"), lambda model, trial: model.aic(trial.data), "lowest", on_request=True
     ),
     "log_likelihood": Score(_has_density, _log_likelihood, "highest", holds_out=True),
+    "squared_error": Score(
+        _has("squared_error"),
+        lambda model, trial: model.squared_error(trial.held_out),
+        "lowest",
+        holds_out=True,
+    ),
+    "distance": Score(_has("kneighbors"), _last_distance, None),
     "silhouette": Score(
         has_labels, lambda model, trial: trial.silhouettes[id(model)], "highest", is_relative=True
     ),
