@@ -74,7 +74,14 @@ def test_every_method_explains_its_options_and_runs_with_none(name, tmp_path, mo
     np.save("a.npy", counts)
     Path("a.txt").write_text("\n".join(" w".join(map(str, row)) for row in counts))
     rows = "a.txt" if name == "count" else "a.npy"
+    if name == "weight-columns":  # Its default needs latitudes.
+        xarray = pytest.importorskip("xarray")
+        maps = xarray.DataArray(counts.reshape(60, 3, 4), {"lat": [0, 30, 60]}, ["t", "lat", "lon"])
+        maps.to_netcdf(rows := "a.nc", engine="h5netcdf")
     assert main(["fit", name, rows, "-o", "m.zarr", "--write", "first.npy"]) == 0
     assert main(["show", "m.zarr", "--json"]) == main(["show", "m.zarr"]) == 0
     assert main(["apply", "m.zarr", rows, "-o", "again.npy"]) == 0
-    np.testing.assert_array_equal(np.load("again.npy"), np.load("first.npy"))
+    again, first = np.load("again.npy"), np.load("first.npy")
+    if name == "neighbors":  # In a fit a row is not its own neighbour, so the distances shift.
+        again, first = again[:, 6:], first[:, 5:-1]
+    np.testing.assert_array_equal(again, first)

@@ -13,7 +13,7 @@ from dunsup.workflow.wording import number
 
 # Rows with no clusters in them give ratios of up to 2 or so.
 _CLEAR_KNEE = 3.0
-# Held-out scores that differ by less than this share of their range differ by chance.
+# A held-out score is as good as the best if it lacks only this share of the gain from the smallest.
 _AS_GOOD = 0.01
 # Below this, rows are hardly nearer to their own cluster than to the next.
 _WEAK_SILHOUETTE = 0.25
@@ -69,7 +69,8 @@ def _best_by(
         best = rows[_bend(places, merits[rows])]
         why = f"{name} ({number(values[best])}) levels off there"
     elif score.holds_out and is_curve and places.dtype.kind != "f":
-        level = merits[rows] >= merits[rows].max() - _AS_GOOD * np.ptp(merits[rows])
+        shortfalls = merits[rows].max() - merits[rows]
+        level = shortfalls <= _AS_GOOD * shortfalls[places.argmin()]
         best = rows[level][places[level].argmin()]
         why = f"it is the smallest with about the {score.best} {name} ({number(values[best])})"
     else:
