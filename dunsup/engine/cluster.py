@@ -26,7 +26,7 @@ from dunsup.engine.roster import Roster
 _LARGE_MODEL, _ALL_COPIES = 2**16, 2**21
 # How often progress is counted, and how long a signal may go unseen.
 _SECONDS_ASLEEP = 0.25
-# Dask pauses for 10 ms after a message, so the one that frees a pass must not precede the next pass.
+# Dask pauses for 10 ms after a message, so a pass is freed only once the next has been sent.
 _SECONDS_KEPT = 0.03
 # Blocks that have to be read take unequal times, so threads need several tasks to end together.
 _READING_TASKS = 8
@@ -70,17 +70,20 @@ class Cluster:
         """Count the body as the time of a pass, and not as the driver's own."""
         return meter.timing("waiting for cluster")
 
+    def longest_run(self, nbytes: int) -> int:
+        """The most values of this size for one task, which may have to be sent to a worker."""
+        return max(1, int(self.memory_limit() * _TRAVELLING_SHARE // max(1, nbytes)))
+
     def runs(
         self, homes: Sequence[str | None], block_bytes: int, statistic_bytes: int
     ) -> list[list[int]]:
         """The blocks of each task of a pass. A task costs as much as a small kernel on a block."""
-        limit = self.memory_limit()
-        longest = max(1, int(limit * _TRAVELLING_SHARE // max(1, block_bytes)))
+        longest = self.longest_run(block_bytes)
         if None in homes:
             count = max(_READING_TASKS * self.n_threads(), -(-len(homes) // longest))
             return placement.divided(range(len(homes)), count)
         # Blocks with a gap between them leave their statistics unmerged.
-        most_gaps = max(1, limit // 64 // max(1, statistic_bytes))
+        most_gaps = max(1, self.memory_limit() // 64 // max(1, statistic_bytes))
         return placement.runs_at_home(
             list(map(str, homes)), self.roster.threads(), longest, most_gaps
         )
@@ -112,7 +115,7 @@ class Cluster:
         for index, (before, after) in enumerate(zip(found, homes, strict=True)):
             if before != after:
                 arriving[after].append(index)
-        step = max(1, int(self.memory_limit() * _TRAVELLING_SHARE // max(1, nbytes)))
+        step = self.longest_run(nbytes)
         for first in range(0, max(map(len, arriving.values()), default=0), step):
             name = unique("move")
             keys = [(name, i) for each in arriving.values() for i in each[first : first + step]]

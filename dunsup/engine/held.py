@@ -9,10 +9,11 @@ import operator
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise, product
 from typing import Any
 
 from dask.optimization import cull
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from dunsup.engine import progress
 from dunsup.engine.block import Block
@@ -22,7 +23,8 @@ from dunsup.engine.job import Graph, Job, unique
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.engine.merging import merge_tasks
 from dunsup.engine.passes import limited
-from dunsup.engine.schedulers import current_scheduler
+from dunsup.engine.placement import divided
+from dunsup.engine.schedulers import Scheduler, current_scheduler
 from dunsup.engine.sources import Plan
 from dunsup.engine.spill import Kept
 from dunsup.numerics.arrays import Array, read_only
@@ -118,7 +120,7 @@ class Held:
         graph: Graph = {(name, i): Task((name, i), work, h, i) for i, h in enumerate(self.handles)}
         leaves = list(graph)
         merges, last = merge_tasks(unique("merge"), leaves, fan_in=32)
-        job = Job(graph | merges, [last], leaves, task_bytes, True, None, _homes(leaves))
+        job = Job(graph | merges, [last], leaves, task_bytes, True, None)
         return current_scheduler().run(job)[0]
 
     def store(self, folder: Location) -> None:
@@ -140,20 +142,31 @@ class Held:
         their workers, and the shards go round from evenly spaced starts, all at the same time.
         """
         name, work = _name(visit), limited(partial(_call, visit, args), task_bytes)
-        ours, theirs = list(self.handles), list(shards.handles)
+        scheduler = current_scheduler()
+        runs, starts = _runs_and_starts(scheduler, len(self), len(shards), task_bytes)
+        ours: list[Any] = [List(*(self.handles[index] for index in run)) for run in runs]
+        theirs = list(shards.handles)
         graph: Graph = {}
         homes: dict[Hashable, float] = {}
-        for step in range(len(ours)):
-            for shard in range(len(theirs)):
-                index = (shard * len(ours) // len(theirs) + step) % len(ours)
-                both = (name, index, shard)
-                graph[both] = Task(both, work, ours[index], theirs[shard], index, shard)
-                keys = [(f"{part}-{name}", index, shard) for part in ("block", "shard")]
-                for part, key in enumerate(keys):
-                    graph[key] = Task(key, operator.getitem, TaskRef(both), part)
-                ours[index], theirs[shard] = map(TaskRef, keys)
-                homes |= dict.fromkeys([both, *keys], index / len(ours))
-        scheduler, history = current_scheduler(), self._history + len(graph)
+
+        def add(key: Hashable, place: int, *call: Any) -> TaskRef:
+            graph[key], homes[key] = Task(key, *call), runs[place][0] / len(self)
+            return TaskRef(key)
+
+        for step, shard in product(range(len(runs)), range(len(theirs))):
+            place = (starts[shard] + step) % len(runs)
+            through = partial(_visit_each, work, runs[place], shard)
+            both = add((name, place, shard), place, through, ours[place], theirs[shard])
+            ours[place], theirs[shard] = (
+                add((f"{part}-{name}", place, shard), place, operator.getitem, both, side)
+                for side, part in enumerate(["blocks", "shard"])
+            )
+        values = [
+            add((f"block-{name}", index), place, operator.getitem, ours[place], index - run[0])
+            for place, run in enumerate(runs)
+            for index in run
+        ]
+        history = self._history + len(graph)
         if isinstance(scheduler, Cluster) and self._history <= _LONG_HISTORY < history:
             warnings.warn(
                 "This long fit has made no checkpoint, so the scheduler remembers all its tasks "
@@ -161,9 +174,34 @@ class Held:
                 "(--checkpoint).",
                 stacklevel=2,
             )
-        wanted = [reference.key for reference in ours + theirs]
+        wanted = [reference.key for reference in values + theirs]
         handles = scheduler.hold(Job(graph, wanted, [], task_bytes, False, None, homes))
-        return Held(handles[: len(ours)], history), Held(handles[len(ours) :], history)
+        return Held(handles[: len(self)], history), Held(handles[len(self) :], history)
+
+
+def _runs_and_starts(
+    scheduler: Scheduler, n_values: int, n_shards: int, task_bytes: int
+) -> tuple[list[list[int]], list[int]]:
+    """The runs of values that a shard visits in one task, and the one at which each starts."""
+    firsts = [shard * n_values // n_shards for shard in range(n_shards)]
+    least, longest = -(-scheduler.n_threads() // n_shards), scheduler.longest_run(task_bytes)
+    runs = [
+        run
+        for start, stop in pairwise([*firsts, n_values])
+        for run in divided(range(start, stop), max(least, -(-(stop - start) // longest)))
+    ]
+    places = {run[0]: place for place, run in enumerate(runs)}
+    return runs, [places[first] for first in firsts]
+
+
+def _visit_each(
+    visit: Callable[..., Any], run: Sequence[int], shard_index: int, values: Any, shard: Pieces
+) -> tuple[list[Pieces], Pieces]:
+    visited = []
+    for index, value in zip(run, values, strict=True):
+        value, shard = visit(value, shard, index, shard_index)
+        visited.append(value)
+    return visited, shard
 
 
 def _keep(piece: Piece, worth: Worth) -> Kept:

@@ -46,6 +46,9 @@ class Threads:
         """Count the body as the time of a pass, and not as the driver's own."""
         return meter.timing("waiting")
 
+    def longest_run(self, nbytes: int) -> int:
+        return 1
+
     def runs(
         self, homes: Sequence[str | None], block_bytes: int, statistic_bytes: int
     ) -> list[list[int]]:

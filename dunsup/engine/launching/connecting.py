@@ -115,6 +115,8 @@ def _own_settings(config: Local) -> dict[str, Any]:
         "distributed.scheduler.allowed-failures": 2 * n_workers + 3,
         # Blocks spill by themselves. Dask would take them to its own disk first, in every pass.
         "distributed.worker.memory.target": False,
+        # Dask would have the allocator map and fault in every large array anew.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
         # These wake every process up to a hundred times a second, for a dashboard's sake.
         "distributed.worker.profile.enabled": config.dashboard is not None,
         "distributed.admin.system-monitor.gil.enabled": config.dashboard is not None,
