@@ -52,7 +52,10 @@ class Density(DensityMixin, Estimator):
                 low + np.outer(np.arange(0.5, _PLACES_ON_A_SIDE), high - low) / _PLACES_ON_A_SIDE
             ).T
             grid = self._at(np.dstack(np.meshgrid(x, y)).reshape(-1, 2)).reshape(len(y), len(x))
-            shading = Shading(np.exp(grid - max(grid.max(), -1e300)), *zip(low, high, strict=True))
+            spans = list(zip(low, high, strict=True))
+            if getattr(self, "is_of_places", False):
+                grid, spans, names = grid.T, spans[::-1], names[::-1]
+            shading = Shading(np.exp(grid - max(grid.max(), -1e300)), *spans)
             caption = "The darker a place, the more rows lie around it."
             yield Plot("Density", Axis(names[0]), Axis(names[1]), [shading], caption)
         logs = self._at(rows)

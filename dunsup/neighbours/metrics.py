@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -47,6 +48,11 @@ class Space(NamedTuple):
         if metric.startswith("haversine") and n_columns != 2:
             raise ValueError(
                 f"{metric} takes two columns, latitude and then longitude, and not {n_columns}."
+            )
+        if metric.startswith("haversine") and _is_longitude_first(names := data.feature_names):
+            raise ValueError(
+                f"{metric} takes latitude and then longitude, and the columns are the other way "
+                f"round. Pass --columns {','.join(reversed(names or ()))}, or swap them."
             )
         if parameters and (metric != "mahalanobis" or list(parameters) not in (["V"], ["VI"])):
             raise ValueError(
@@ -140,6 +146,12 @@ class Space(NamedTuple):
                     unit, advice = "radians", 'For degrees, use the metric "haversine-km".'
                 problem = f"{places[row, column]:g} is not a {name} in {unit}. {advice}"
                 raise BadValue(int(row), column, problem)
+
+
+def _is_longitude_first(names: Sequence[str] | None) -> bool:
+    """Whether two columns' names say so. In much of the world their values cannot."""
+    first, second = (name.lower() for name in names or ("", ""))
+    return bool(re.search("lon|lng", first)) and "lat" not in first and "lat" in second
 
 
 def _root_of(parameters: Mapping[str, Any], n_columns: int) -> Matrix:

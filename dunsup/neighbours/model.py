@@ -54,6 +54,19 @@ class RowModel(Estimator):
     def _space(self) -> Space:
         return Space(**self._space_)
 
+    @property
+    def is_of_places(self) -> bool:
+        """Whether the columns are latitude and longitude, which a map draws the other way round."""
+        return Space(self.metric).is_on_sphere
+
+    def straightened(self, values: Rows) -> Rows:
+        """Rows as points whose straight distances follow the metric, where there are such.
+
+        Places become points on a sphere, and under Mahalanobis the rows are whitened.
+        """
+        has_points = self.is_of_places or self._space.whitening is not None
+        return self._space.points(values) if has_points else values
+
     def _learn_space(self, data: Dataset) -> Space:
         self._space_ = Space.of(self.metric, data, self.metric_params)._asdict()
         return self._space

@@ -11,7 +11,8 @@ from dunsup.engine import Block, Dataset
 from dunsup.estimator import Clusterer
 from dunsup.estimator.results import single
 from dunsup.metrics.silhouette import Metric
-from dunsup.numerics.arrays import Vector
+from dunsup.neighbours.model import RowModel
+from dunsup.numerics.arrays import Rows, Vector
 
 _SAMPLE_BYTES = 2**27
 
@@ -59,6 +60,11 @@ def labels_of(model: Any, data: Dataset) -> Dataset:
 def metric_of(model: Any) -> Metric:
     """The distance by which a model's clusters are judged."""
     return "cosine" if getattr(model, "metric", None) == "cosine" else "euclidean"
+
+
+def points_of(model: Any, values: Rows) -> Rows:
+    """The points between which that distance is taken, for some rows."""
+    return model.straightened(values) if isinstance(model, RowModel) else values
 
 
 def cluster_sizes(labels: Dataset) -> Sizes:

@@ -63,7 +63,9 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
             first, rows = _decoded(recipe, data, is_reused)
             steps, moves, swept = _fitted(recipe, first, rows)
             if swept and swept.best is None and targets.keys() - {"sweep", "plot"}:
-                raise ValueError(swept.reason)
+                raise ValueError(
+                    f"{swept.reason} To see the scores, ask for no output but the table."
+                )
             if moves:
                 making["moves"] = moves._asdict() | {"distances": moves.distances.tolist()}
             stored = asdict(replace(reading, vocabulary=None))  # The model has the words.

@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from dunsup.engine import settings
+from dunsup.estimator.refitting import Refittable
 from dunsup.io.columns import TEXT, ReadOptions
 from dunsup.io.files import File, without_secrets
 from dunsup.io.reading import data_files
-from dunsup.preprocessing import LogScaler, OneHotEncoder
+from dunsup.preprocessing import LogScaler, OneHotEncoder, SimpleImputer
 from dunsup.text import CountVectorizer
 from dunsup.workflow.steps import Preparation, build_steps
 from dunsup.workflow.sweeping.grid import combinations, place_of
@@ -85,9 +86,29 @@ class Recipe:
             raise ValueError(f"--fit-rows must be at least 1, not {self.fit_rows}.")
         if self.fit_rows is not None and isinstance(self.steps[-1], CountVectorizer):
             raise ValueError("count always counts all documents, so --fit-rows does not apply.")
+        last = self.steps[-1]
+        if self.fit_rows is not None and getattr(last, "keeps_ids", False):
+            raise ValueError(
+                f"{last.method} searches among all rows, so --fit-rows does not apply."
+            )
+        if self.start_from is not None:
+            require_refittable(last)
         if self.grid:
             combinations(self.grid)
             chosen_scores(self.steps[-1:], self.scores, self.choose)
+        self._check_places()
+
+    def _check_places(self) -> None:
+        """Latitudes and longitudes that a step has rescaled would pass for other places."""
+        *preparing, last = self.steps
+        varied = (v for name, values in self.grid.items() if "metric" in name for v in values)
+        changing = [step.method for step in preparing if not isinstance(step, SimpleImputer)]
+        for metric in (getattr(last, "metric", None), *varied):
+            if changing and str(metric).startswith("haversine"):
+                raise ValueError(
+                    f"{metric} takes latitude and longitude as they are, and {changing[0]} would "
+                    "change them. Leave out that step."
+                )
 
     def files(self) -> list[File]:
         return data_files(self.paths, self.read_options)
@@ -102,8 +123,15 @@ class Recipe:
         return {**given, **self.preparing, **varied, "block_size": settings.block_size()}
 
 
+def require_refittable(step: Any) -> None:
+    """Raise unless a fit of this step can start from an earlier one."""
+    if not isinstance(step, Refittable):
+        raise ValueError(f"{step.method} cannot start from an earlier model. Fit it afresh.")
+
+
 def given_fields(options: Any) -> dict[str, Any]:
     """The fields of a dataclass that do not have their defaults."""
     defaults = asdict(type(options)())
     given = {name: value for name, value in asdict(options).items() if value != defaults[name]}
-    return {name: value for name, value in given.items() if value != [] or defaults[name] != ()}
+    # An empty list says something only where None is the default, as in `--ids ''`.
+    return {name: value for name, value in given.items() if value != [] or defaults[name] is None}

@@ -10,14 +10,13 @@ import numpy as np
 from sklearn.base import clone
 
 from dunsup.engine import Dataset
-from dunsup.estimator.refitting import Refittable
 from dunsup.estimator.saving import ModelFile, read_model, steps_of
 from dunsup.io.columns import ReadOptions, listed
 from dunsup.io.reading import data_files, for_format_of
 from dunsup.workflow.describing import feature_names
 from dunsup.workflow.documents import text_options
 from dunsup.workflow.methods import SEED, flag_of
-from dunsup.workflow.recipes import Recipe, given_fields
+from dunsup.workflow.recipes import Recipe, given_fields, require_refittable
 from dunsup.workflow.steps import Preparation
 from dunsup.workflow.wording import as_typed
 
@@ -100,8 +99,7 @@ def _steps(file: ModelFile, path: str, method: str) -> list[Any]:
     steps = [step for _, step in steps_of(file.model)]
     if steps[-1].method != method:
         raise ValueError(f"{path} is a model of {steps[-1].method}, and this fit is of {method}.")
-    if not isinstance(steps[-1], Refittable):
-        raise ValueError(f"{method} cannot start from an earlier model. Fit it afresh.")
+    require_refittable(steps[-1])
     return steps
 
 

@@ -121,7 +121,7 @@ def _with_words(kind: str, shares: Vector, words: Any, most: int | None) -> Iter
 def _clusters(model: Any) -> Iterator[Passage]:
     steps = [step for _, step in steps_of(model)]
     sizes = steps[-1].cluster_sizes_
-    shares = sizes / (sizes.sum() or 1)
+    shares = sizes / (sizes.sum() or 1) * (1 - getattr(steps[-1], "noise_share_", 0))
     try:
         table = centres(model)
         names, values = list(table.columns), table.to_numpy(np.float64)

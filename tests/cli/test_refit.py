@@ -40,6 +40,14 @@ def test_clusters_keep_their_numbers_and_their_moves_are_told(dunsup, people, me
     np.testing.assert_allclose(moved, 1 / before[0].scale_[0], rtol=0.1)
 
 
+@pytest.mark.parametrize("log", ["", "--log", "--log income"])
+def test_a_logarithm_is_recorded_and_kept_only_if_it_was_taken(dunsup, people, log):
+    dunsup(f"fit kmeans people.csv --exclude w {log} --n-clusters 3 -o m.zarr --write a.csv")
+    assert ("log" in making(dunsup, "m.zarr")["settings"]) == bool(log)
+    dunsup("fit kmeans people.csv --start-from m.zarr --write b.csv")
+    assert Path("a.csv").read_text() == Path("b.csv").read_text()
+
+
 @pytest.mark.parametrize("model", [du.PCA(0.99), du.TruncatedSVD(2)], ids=["pca", "svd"])
 def test_components_keep_their_numbers_and_signs_when_they_swap_ranks(model):
     noise, turn = np.random.default_rng(0).normal(size=(5000, 3)), np.radians(50)

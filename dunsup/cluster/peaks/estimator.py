@@ -122,7 +122,7 @@ class DensityPeaks(LabelledRows):
         if len(names) > 1:
             raise ValueError(
                 f'Only the rows that a model is fitted to have a "{names[1]}". Ask for it with '
-                "fit --write."
+                "fit --write, and without --fit-rows."
             )
         return None
 

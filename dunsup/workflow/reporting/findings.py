@@ -16,7 +16,7 @@ from dunsup.metrics.silhouette import silhouettes
 from dunsup.numerics.arrays import Array, Matrix, Vector, canonical, dense
 from dunsup.preprocessing.normalizer import normalized
 from dunsup.topics.base import MixedTopics, leading_columns
-from dunsup.workflow.clusters import Sizes, cluster_sizes, metric_of
+from dunsup.workflow.clusters import Sizes, cluster_sizes, metric_of, points_of
 from dunsup.workflow.describing import components
 from dunsup.workflow.documents import is_topic_model
 from dunsup.workflow.reporting import typical
@@ -120,6 +120,7 @@ def _add_clusters(found: Findings, subject: Subject) -> tuple[View, Vector]:
     if len(sizes.labels) > _MOST_CARDS:
         found.pictures.append(_size_plot(sizes))
     values, groups = subject.sample(subject.inputs[-1].floats()), subject.sample(subject.labels)
+    values = points_of(subject.last, values)
     if (metric := metric_of(subject.last)) == "cosine":
         values = normalized(canonical(values))
     ((silhouette, _),) = silhouettes(values, [groups], metric)
@@ -272,7 +273,8 @@ def _plain_view(subject: Subject) -> View:
     else:
         data = subject.results if is_transformer else subject.inputs[-1]
         return View.of_rows(subject.sample(data.floats()), None)
-    return View.of_columns(subject.sample(data), value_names(data.schema))
+    order = -1 if getattr(subject.last, "is_of_places", False) else 1
+    return View.of_columns(subject.sample(data)[:, ::order], value_names(data.schema)[::order])
 
 
 def _largest(sizes: Vector) -> Vector:

@@ -69,7 +69,7 @@ class View(NamedTuple):
         ]
         if groups is not None:
             layers.append(_tags(points, groups))
-        left_out = "" if near.all() else f" {(~near).sum():,} that lie far off are left out."
+        left_out = "" if near.all() else f" Left out, as far off: {(~near).sum():,}."
         return Plot("Map", self.x, self.y, layers, f"{dots}{left_out} {self.meaning}", wide=True)
 
 

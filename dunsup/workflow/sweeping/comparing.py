@@ -196,8 +196,9 @@ def _finished(candidate: _Candidate, measures: Mapping[str, Score], *, is_in_mem
     last = (
         clone(candidate.last).fit(candidate.trial.data) if _holds_out(measures) else candidate.last
     )
-    if is_in_memory and is_lazy(getattr(last, "labels_", None)):
-        last.labels_ = np.asarray(last.labels_)
+    for name, value in vars(last).items() if is_in_memory else ():
+        if name.endswith("_") and is_lazy(value) and name not in last.model_rows:
+            setattr(last, name, np.asarray(value))
     return last
 
 

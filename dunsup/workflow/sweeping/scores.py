@@ -18,7 +18,14 @@ from dunsup.metrics.silhouette import silhouettes
 from dunsup.numerics.arrays import Rows, Vector, take_rows
 from dunsup.sampling.subsets import sampled, without_sample
 from dunsup.topics.coherence import topic_coherence
-from dunsup.workflow.clusters import cluster_sizes, has_labels, labels_of, metric_of, sample_size
+from dunsup.workflow.clusters import (
+    cluster_sizes,
+    has_labels,
+    labels_of,
+    metric_of,
+    points_of,
+    sample_size,
+)
 from dunsup.workflow.documents import is_topic_model
 from dunsup.workflow.wording import suggestion
 
@@ -63,9 +70,11 @@ class Trial:
     def silhouettes(self) -> dict[int, float]:
         """By the `id` of each model. Those with one metric share the distances."""
         found: dict[int, float] = {}
-        for metric in set(map(metric_of, self.models)):
-            models = [model for model in self.models if metric_of(model) == metric]
-            scores = silhouettes(self.sample, list(map(self.labels, models)), metric)
+        metrics = [getattr(model, "metric", None) for model in self.models]
+        for metric in set(metrics):
+            models = [m for m, own in zip(self.models, metrics, strict=True) if own == metric]
+            points = points_of(models[0], self.sample)
+            scores = silhouettes(points, list(map(self.labels, models)), metric_of(models[0]))
             found |= {id(m): score.mean for m, score in zip(models, scores, strict=True)}
         return found
 
@@ -137,7 +146,7 @@ def _without_noise(score: Callable[[Rows, Vector], float], model: Any, trial: Tr
     if not 1 < len(np.unique(labels[rows])) < len(rows):
         return np.nan
     with aside():
-        return score(take_rows(trial.sample, rows), labels[rows])
+        return score(points_of(model, take_rows(trial.sample, rows)), labels[rows])
 
 
 def _n_clusters(model: Any, trial: Trial) -> int:
