@@ -87,6 +87,12 @@ def test_copies_and_dense_blobs_are_neither_quadratic_nor_listed(spread):
     np.testing.assert_array_equal(labels, np.arange(len(X)) % 2)
 
 
+def test_weights_that_leave_no_radius_to_find_get_a_hint():
+    with pytest.warns(UserWarning, match="Raise min_samples"):
+        model = du.DBSCAN("auto").fit([[0.0], [1.0], [9.0]], sample_weight=[500, 700, 900])
+    assert model.labels_.tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 20_000), (np.float64, 1e9)])
 def test_rows_far_from_zero_keep_their_gaps(dtype, offset):
     X = (offset + np.array([[0], [0.25], [3], [3.25]])).astype(dtype)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dunsup.cluster.dbscan.radius import SHARES, bend_of, k_distances
+from dunsup.cluster.dbscan.radius import NO_RADIUS, SHARES, bend_of, k_distances
 from dunsup.cluster.dbscan.regions import dbscan
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.engine.held import Piece
@@ -128,6 +128,12 @@ class DBSCAN(LabelledRows):
         self.core_sample_indices_ = cores if is_lazy(X) else cores.compute()
         if self.n_clusters_ == 0 or (self.n_clusters_ == 1 and self.noise_share_ < _LITTLE_NOISE):
             self._hint(index)
+        elif not is_given and self.eps_ < 2 * NO_RADIUS:
+            warnings.warn(
+                f"Nearly every row reaches min_samples={self.min_samples:,} alone, by weight or "
+                'copies, so "auto" joins no distinct rows. Raise min_samples, or give eps.',
+                stacklevel=5,
+            )
 
     def _hint(self, index: Index) -> None:
         outcome = "one cluster of the rows" if self.n_clusters_ else "every row noise"

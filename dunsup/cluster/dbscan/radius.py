@@ -22,6 +22,9 @@ from dunsup.numerics.kdtree import LEAF, Tree
 SHARES = np.linspace(0, 0.995, 200)
 """Where the curve is taken. The last rows are left out, or a few outliers would set its bend."""
 
+NO_RADIUS = float(np.finfo(np.float32).tiny)
+"""What is suggested if nearly every row has enough weight, or enough copies of itself."""
+
 _MOST_QUERIES, _MOST_NEIGHBOURS = 4096, 2**18
 # Rows that weigh less than this on average are taken to weigh this much.
 _LIGHTEST = 0.01
@@ -87,7 +90,7 @@ def bend_of(curve: Vector) -> float:
     """The value of a rising curve where it lies farthest below the chord of its upper half."""
     curve = curve[(curve > 0) & (SHARES >= 0.5)]
     if not len(curve):
-        return float(np.finfo(np.float32).tiny)  # Nearly every row has enough copies of itself.
+        return NO_RADIUS
     return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)])
 
 
