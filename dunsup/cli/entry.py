@@ -10,7 +10,7 @@ import cyclopts
 
 from dunsup.cli import terminal
 from dunsup.cli.commands import build_app
-from dunsup.cli.options import with_bare_text
+from dunsup.cli.options import with_implied_values
 from dunsup.stopping import Terminated, stopping_cleanly
 from dunsup.storage.locations import is_storage_error
 
@@ -19,7 +19,7 @@ _FAILED, _MISUSED = 1, 2
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `dunsup` with these arguments, or with the process's own, and return the exit status."""
-    tokens = with_bare_text(sys.argv[1:] if arguments is None else arguments)
+    tokens = with_implied_values(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

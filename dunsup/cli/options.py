@@ -149,7 +149,7 @@ class Preparing:
         return Preparation(**vars(self) | typed)
 
 
-def with_bare_text(tokens: Sequence[str]) -> list[str]:
+def with_implied_values(tokens: Sequence[str]) -> list[str]:
     """The arguments, with the values that `--text`, `--log` and their kin stand for when alone."""
 
     def is_alone(following: str) -> bool:
