@@ -141,3 +141,12 @@ def test_a_bad_condition_is_named(events, where, message):
 def test_a_column_of_nulls_is_left_out():
     pd.DataFrame({"x": [1.0, np.nan], "y": np.nan}).to_parquet("a.parquet")
     assert du.read("a.parquet").feature_names == ["x"]
+
+
+def test_a_named_index_that_pandas_stores_as_a_range_is_an_id(small_blocks, ids_of):
+    index = pd.RangeIndex(100, 6100, 2, name="customer")
+    pd.DataFrame({"x": np.arange(3000.0)}, index).to_parquet("a.parquet", row_group_size=700)
+    data = du.read("a.parquet")
+    assert (data.feature_names, ids_of(data)) == (["x"], {"customer": list(index)})
+    chosen = du.read("a.parquet", where="customer > 6094 or x = 1")
+    assert ids_of(chosen) == {"customer": [102, 6096, 6098]}

@@ -55,6 +55,7 @@ class _Recipe(NamedTuple):
     """Those of the lists that hold features."""
     keys: Mapping[str, pa.Scalar]
     where: Condition | None
+    counters: Mapping[str, range]
 
 
 class ParquetInput:
@@ -76,7 +77,11 @@ class ParquetInput:
         self._keys = {name: key for name, key in keys.items() if name not in schema.names}
         for name, key in self._keys.items():
             schema = schema.append(pa.field(name, key.type))
+        self._counters = _counters(schema, metadata.num_rows)
+        for name in self._counters:
+            schema = schema.append(pa.field(name, pa.int64(), nullable=False))
         columns = self._columns(schema)
+        columns |= {name: columns[name]._replace(aside="index") for name in self._counters}
         columns |= {name: columns[name]._replace(aside="partition key") for name in keys}
         self.columns: Columns = columns
         self._where = where and where.typed(partial(self._field, schema))
@@ -94,9 +99,9 @@ class ParquetInput:
         room = int(current_scheduler().memory_limit() * _DECODER_SHARE)
         tested = [test.name for test in self._where.tests()] if self._where else []
         needed = dict.fromkeys(self.columns[n].within or n for n in [*selection.needed, *tested])
-        names = [name for name in needed if name not in self._keys]
+        names = [name for name in needed if name not in self._keys and name not in self._counters]
         lengths = {name: self._lengths[name] for name in names if name in self._lengths}
-        recipe = _Recipe(selection, lengths, self._keys, self._where)
+        recipe = _Recipe(selection, lengths, self._keys, self._where, self._counters)
         firsts = [0, *accumulate(group.num_rows for group in self._groups)]
         for indices, nbytes in self._runs(selection, block_bytes):
             n_rows = firsts[indices.stop] - firsts[indices.start]
@@ -212,6 +217,18 @@ def _may_hold(where: Condition | None, keys: Mapping[str, pa.Scalar]) -> bool:
     return where is None or where.typed(field).may_hold(bounds)
 
 
+def _counters(schema: pa.Schema, n_rows: int) -> dict[str, range]:
+    """A named index of evenly spaced integers, of which pandas stores only the ends."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    found = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in indexes
+        if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None
+    }
+    # The parts of a partitioned frame each carry the range of the whole.
+    return {n: ids for n, ids in found.items() if len(ids) == n_rows and n not in schema.names}
+
+
 def _list_length(reader: pq.ParquetFile, field: pa.Field) -> int:
     if isinstance(kind := lists.stored_type(field.type), pa.FixedSizeListType):
         return kind.list_size
@@ -228,6 +245,9 @@ def _load(groups: Groups, recipe: _Recipe, index: int, first: int) -> Block:
     for name, key in recipe.keys.items():
         if recipe.where is not None or name in recipe.selection.needed:
             table = table.append_column(name, pa.repeat(key, len(table)))
+    for name, counter in recipe.counters.items():
+        ids = counter[first : first + len(table)]
+        table = table.append_column(name, pa.array(np.arange(ids.start, ids.stop, ids.step)))
     if recipe.where is not None:
         passes = recipe.where.holds(table)
         origin = SomeRows(origin, np.flatnonzero(passes.to_numpy()))
