@@ -218,11 +218,13 @@ def dataset_of(
     *,
     with_ids: bool = True,
     with_places: bool = True,
+    wanted_words: Sequence[str] | None = None,
 ) -> Dataset:
     """The inputs' rows.
 
     Without `with_ids`, no ids are decoded. Without `with_places`, the rows of several files do not
-    get their file and number for want of other ids.
+    get their file and number for want of other ids. `wanted_words` are the columns that a sparse
+    matrix is to have, whether its files have them or not.
     """
     first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
     if isinstance(first, SparseInput):
@@ -265,7 +267,10 @@ def dataset_of(
     scratch = max((piece.scratch for block in blocks for piece in block), default=0)
     plan = data.layout
     data = Dataset(Origin(plan._replace(task_bytes=plan.task_bytes + scratch)), schema)
-    data = words.chosen_columns(data, options) if schema.sparse else data
+    if schema.sparse:
+        data = words.chosen_columns(data, options)
+        data = words.with_words(data, wanted_words) if wanted_words else data
+        _tell_sparse(data.schema)
     return complete_rows(without_empty_cells(data)) if options.missing == "drop" else data
 
 
@@ -342,6 +347,12 @@ def _tell(selection: Selection, input: Input) -> None:
     if selection.left_out:
         reasons = (f"{name} ({reason})" for name, reason in selection.left_out.items())
         _log.info("Left out: %s.", listed(reasons))
+
+
+def _tell_sparse(schema: Schema) -> None:
+    count = schema.n_columns
+    names = f": {listed(schema.names)}" if schema.names else " (the input names none)"
+    _log.info("Using %s%s.", f"{count:,} sparse column{'s' * (count != 1)}", names)
 
 
 def _gathered(pieces: Sequence[Piece], size: int) -> list[list[Piece]]:

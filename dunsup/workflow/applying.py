@@ -13,12 +13,12 @@ from dunsup.engine.cells import on_grid
 from dunsup.estimator.saving import ModelFile, read_model, steps_of
 from dunsup.io import gaps
 from dunsup.io.columns import TEXT, Columns, ReadOptions, require_in_all
+from dunsup.io.csv.reading import CsvInput
 from dunsup.io.files import File
 from dunsup.io.format import Input
 from dunsup.io.formats import PLAIN, format_of
 from dunsup.io.reading import data_files, dataset_of, for_format_of, open_inputs
 from dunsup.io.sparse.rows import SparseInput
-from dunsup.io.sparse.words import with_words
 from dunsup.io.spelling import respelt
 from dunsup.io.writing import writer_for
 from dunsup.preprocessing import OneHotEncoder, SimpleImputer
@@ -98,6 +98,9 @@ class ModelInput:
         first, stored = self._steps[0], self._stored
         options = replace(stored, weights=None, **self._changes)
         inputs, names = open_inputs(self._files, options), feature_names(first)
+        for input in inputs:
+            if isinstance(input, CsvInput):
+                self._require_saved_alike(input)
         if isinstance(inputs[0], SparseInput):
             data = _counts(inputs, replace(options, missing="error"), names)
         else:
@@ -114,6 +117,20 @@ class ModelInput:
         if options.missing != "drop":
             return data
         return gaps.complete_rows(on_grid(data, first.grid))
+
+    def _require_saved_alike(self, input: CsvInput) -> None:
+        """Raise if an option that only the model's own files needed would lose rows or ids."""
+        stored, changes, name = self._stored, self._changes, input.file.name
+        if stored.skip_rows and "skip_rows" not in changes and input.has_skipped_rows():
+            raise ValueError(
+                f"The fit had --skip-rows {stored.skip_rows}, but {name} seems to start with rows. "
+                f"Pass --skip-rows 0 to read them, or --skip-rows {stored.skip_rows} again."
+            )
+        if stored.encoding and "encoding" not in changes and input.has_garbled_utf8():
+            raise ValueError(
+                f"The fit had --encoding {stored.encoding}, but {name} seems to be UTF-8. Pass "
+                f"--encoding utf-8, or --encoding {stored.encoding} again."
+            )
 
     def _matched(
         self, names: list[str] | None, input: Input, columns: Mapping[str, Columns]
@@ -145,7 +162,7 @@ def _for_text(stored: ReadOptions, paths: Sequence[str]) -> ReadOptions:
 def _counts(inputs: Sequence[Any], options: ReadOptions, words: list[str] | None) -> Dataset:
     """A sparse matrix, matched by word if both sides have words, and else by position."""
     if words and inputs[0].words:
-        return with_words(dataset_of(inputs, ReadOptions(options.ids)), words)
+        return dataset_of(inputs, ReadOptions(options.ids), wanted_words=words)
     if words and (options.columns or options.exclude):
         raise ValueError("The model uses only some of its input's words. Pass --vocabulary.")
     return dataset_of(inputs, options)

@@ -1,8 +1,10 @@
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn.decomposition import PCA
 
 import dunsup as du
@@ -132,3 +134,35 @@ def test_public_files_go_through_as_they_are(dunsup, shared_data, file, options,
     dunsup(f"apply m.zarr {shlex.quote(str(path))} -o o.csv")
     results = pd.read_csv("o.csv")[["component_0", "component_1"]]
     np.testing.assert_allclose(results, expected.reindex(numbers.index), atol=1e-6)
+
+
+def test_apply_does_not_skip_rows_for_the_titles_of_another_file(dunsup):
+    rows = "1,2\n3,5\n6,4\n8,9\n"
+    Path("titled.csv").write_text(f"Sales\nin 2024\n{rows}")
+    Path("bare.csv").write_text(rows)
+    dunsup("fit pca titled.csv --skip-rows 2 -o m.zarr")
+    dunsup("apply m.zarr titled.csv -o a.csv")
+    assert "--skip-rows 0" in dunsup("apply m.zarr bare.csv -o b.csv", 1).err
+    dunsup("apply m.zarr bare.csv --skip-rows 0 -o b.csv")
+    assert len(pd.read_csv("b.csv")) == 4
+    assert Path("a.csv").read_text() == Path("b.csv").read_text()
+
+
+def test_apply_does_not_garble_ids_by_the_encoding_of_another_file(dunsup):
+    towns = pd.DataFrame({"town": ["Київ", "Львів"], "x": [1, 3], "y": [2, 7]})
+    towns.to_csv("old.csv", index=False, encoding="cp1251")
+    towns.to_csv("new.csv", index=False)
+    dunsup("fit pca old.csv --encoding cp1251 --n-components 1 -o m.zarr")
+    dunsup("apply m.zarr old.csv -o a.csv")
+    assert "--encoding utf-8" in dunsup("apply m.zarr new.csv -o b.csv", 1).err
+    dunsup("apply m.zarr new.csv --encoding utf-8 -o b.csv")
+    for path in ("a.csv", "b.csv"):
+        assert pd.read_csv(path)["town"].tolist() == ["Київ", "Львів"]
+
+
+def test_sparse_columns_are_told_and_a_misspelt_one_gets_the_nearest(dunsup):
+    scipy.sparse.save_npz("a.npz", scipy.sparse.csr_array(np.eye(3)))
+    Path("genes.txt").write_text("CD14\nMARCH1\nGAPDH\n")
+    convert = "convert a.npz --vocabulary genes.txt -o a.csv --exclude"
+    assert 'The nearest name is "MARCH1"' in dunsup(f"{convert} march1", 1).err
+    assert "Using 2 sparse columns: CD14, GAPDH." in dunsup(f"{convert} MARCH1").err

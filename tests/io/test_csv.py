@@ -93,7 +93,14 @@ def test_the_header_is_told_from_a_row(content, names, n_rows):
 
 
 @pytest.mark.parametrize(
-    "content", ["0,1\n3,4\n", "2019,2020\n1999,2005\n", "1,tbd,3\n4,5,6\n", ",5,10\na,1,2\n"]
+    "content",
+    [
+        "a,tbd,3\nb,2,4\n",
+        "0,1\n3,4\n",
+        "2019,2020\n1999,2005\n",
+        "1,tbd,3\n4,5,6\n",
+        ",5,10\na,1,2\n",
+    ],
 )
 def test_an_ambiguous_first_line_needs_the_option(content):
     with pytest.raises(ValueError, match="--header or --no-header"):
@@ -164,6 +171,13 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
         ("x;y\n1.200;2\n3.400;3\n", '"1.200" has decimals or thousands.*--decimal'),
         ("x;y\n1,5;2\n2,5;3\n3.5;4\n", 'line 4, column "x": "3.5" is not a number.*both'),
         ("x;y\n" + "1;2\n" * 50_000 + "1,5;2\n", "line 50,002.*--decimal ','"),
+        ("x;y\n" + "1;2\n" * 50_000 + "1.234;2\n", 'line 50,002.*"1.234" has decimals or thou'),
+        ("x\ty\n980\t2\n12.500\t3\n", '"12.500" has decimals or thousands'),
+        ("shop,1,2,3\na,5,6,7\nb,9,2,4\nc,3,3,1\n", "--header or --no-header"),
+        ("gene,0.1,1,10\na,5,6,2\nb,9,2,4\nc,3,3,1\n", "--header or --no-header"),
+        ("A12,1.5\n123,2.5\n456,3.5\n", "--header or --no-header"),
+        ("land,Sales,\n,2020,2021\nN,1,2\nS,5,6\n", "line 2 seems to be a second header"),
+        ("  1.0  20.5\n 13.0   4.0\n  2.0   5.0\n", "lined up by runs of spaces"),
         ("a, net;b, kg\n1,5;2,5\n3,5;4,5\n", "--separator ';'"),
         ("x\n1,5\n2,5\n", "decimal commas, pass --separator ';'"),
         ("Sales\n1,2,3\n4,5,6\n", "line 1 has 1 cell.*--skip-rows 1"),
@@ -197,6 +211,8 @@ def test_what_could_be_misread_is_refused_with_its_cause(content, message, name)
         ('x,y\n"1,234.5",2\n"7,000",3\n', {}, [[1234.5, 2], [7000, 3]]),
         ("x;y\n1.234,5;2\n7.000;0,125\n", {}, [[1234.5, 2], [7000, 0.125]]),
         ("x;y\n1\u00a0234,5;2\n7 000;3\n", {}, [[1234.5, 2], [7000, 3]]),
+        ("x\ty\n980.000\t0\n12.500\t1.250\n", {}, [[980, 0], [12.5, 1.25]]),
+        ("key,x\n-8234567890123456789,1\n1234567890123456789,2\n", {}, [[1], [2]]),
         ("1,5;2,5\n3,5;4,5\n", {}, [[1.5, 2.5], [3.5, 4.5]]),
         ("x;y\n1.200;2\n", {"decimal": ","}, [[1200, 2]]),
         ("x;y\n1.200;2\n", {"decimal": "."}, [[1.2, 2]]),
@@ -253,6 +269,19 @@ def test_names_match_in_any_case_and_each_file_has_its_own_notation(ids_of):
     saved("unit  cost ;TOWN\n2,5;b\n", "B.CSV")
     data = du.read(["a.csv", "B.CSV"], ids="town", columns="Unit Cost")
     assert (data.compute().tolist(), ids_of(data)) == ([[2.5], [1.5]], {"town": ["b", "a"]})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "values"),
+    [
+        ("n;x\na;1,5\n", "n,x\nb,1.125\n", [1.5, 1.125]),
+        ("n;x\na;1,5\n", "n;x\nb;1.125\n", [1.5, 1125]),
+        ("n;x\na;1\n", "n;x\nb;2,5\n", [1, 2.5]),
+        ("n;x\na;1\n", "n;x\nb;2.5\n", [1, 2.5]),
+    ],
+)
+def test_a_decimal_mark_carries_over_only_to_files_of_its_kind(first, second, values):
+    assert du.read([saved(first), saved(second, "b.csv")]).compute().ravel().tolist() == values
 
 
 def test_names_that_differ_only_in_case_stay_apart():

@@ -28,7 +28,8 @@ DRESSED_NUMBER = re.compile(
 )
 _LONGEST_DRESSED = 40
 # Digits with a leading zero, or more of them than a float holds.
-_CODE = re.compile(r"0[0-9]+|[0-9]{17,}|9[0-9]{15}")
+_CODE = re.compile(r"0[0-9]+|-?([0-9]{17,}|9[0-9]{15})")
+_LONG_NEGATIVE = re.compile(r"-[0-9]{10,}")  # As half of all 64-bit hashes are.
 _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _DATE_NAME = re.compile(
     r"(?:^|[\W_])(?i:date|datetime|datum|timestamp)$|[a-z]Date$|^(?i:day|date[\W_].*)$"
@@ -63,7 +64,8 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
     """
     filled = [cell for cell in map(str.strip, cells) if cell not in gaps]
     if all(map(NUMBER.fullmatch, filled)):
-        are_codes = any(map(_CODE.fullmatch, filled)) and all(map(str.isdigit, filled))
+        are_whole = all(cell.isdigit() or _LONG_NEGATIVE.fullmatch(cell) for cell in filled)
+        are_codes = are_whole and any(map(_CODE.fullmatch, filled))
         are_dates = bool(filled) and all(map(_DATE.fullmatch, filled))
         return "codes" if are_codes else "dates" if are_dates else "numbers"
     if all(cell.lower() in TRUTH for cell in filled):

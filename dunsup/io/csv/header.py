@@ -13,6 +13,8 @@ from dunsup.io.csv.cells import NUMBER, is_dressed_number, is_word, kind_of
 _YEARS = range(1800, 2201)
 # Fewer rising numbers than this happen by chance.
 _LONG_AXIS = 8
+# Beside a name, as few as this may be quarters or doses.
+_SHORT_AXIS = 3
 
 
 class Row(NamedTuple):
@@ -66,7 +68,8 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
     tops = [first[i] for i in numeric] if below else first
     n_words = sum(is_word(top, gaps) and top.lower() not in ("true", "false") for top in tops)
     numbers = list(filter(_is_number, tops))
-    if n_words >= len(numbers) and (n_words or not tops):
+    is_tie_with_years = n_words == len(numbers) > 0 and all(map(_is_year, numbers))
+    if not tops or n_words > len(numbers) or is_tie_with_years:
         return True
     values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
     has_index = bool(below) and first[0] == "" and all(below[0])
@@ -74,12 +77,12 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
     n_fractions = sum("." in cell or "," in cell for cell in values) if are_whole else 0
     if not _could_be_labels(numbers):
         is_only_whole_row = len(values) > len(numbers) > 1 and n_fractions > 0.9 * len(values)
-        if not (n_words or has_index or is_only_whole_row):
+        is_axis = len(numeric) < len(first) and _is_short_axis(rows, numeric)
+        if not (n_words or has_index or is_only_whole_row or is_axis):
             return False
     else:
         stands_out = len(numbers) >= 3 and (n_words or has_index or n_fractions)
-        are_years = all(map(_is_year, numbers)) and 4 * sum(map(_is_year, values)) < len(values)
-        if values and (stands_out or are_years):
+        if values and (stands_out or _are_years_above(numbers, values)):
             return True
     raise ValueError(
         f"{file}: cannot tell whether line {rows[0].line:,} ({', '.join(first[:4])}"
@@ -89,9 +92,17 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
 
 
 def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> None:
-    """Raise if the row below a header has words above all of several columns of numbers."""
+    """Raise if the row below a header has words or years above several columns of numbers."""
     if len(rows) < 3:
         return
+    corner, *years = rows[1].cells
+    if not corner and all(row.cells[0] for row in rows[2:]) and sum(map(bool, years)) >= 2:
+        values = [cell for row in rows[2:] for cell in row.cells[1:] if _is_number(cell)]
+        if _are_years_above(list(filter(None, years)), values):
+            raise ValueError(
+                f"{file}, line {rows[1].line:,} seems to be a second header, of years. Join the "
+                "two lines into one or, if it is a row like the others, move it down."
+            )
     pairs = zip(rows[1].cells, rows[2].cells, strict=True)
     tops = [top for top, cell in pairs if NUMBER.fullmatch(cell) and top not in gaps]
     if len(tops) >= 2 and not any(_is_number(top) or "inf" in top.lower() for top in tops):
@@ -113,6 +124,25 @@ def _is_number(cell: str) -> bool:
 
 def _is_year(cell: str) -> bool:
     return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+
+def _are_years_above(tops: Sequence[str], values: Sequence[str]) -> bool:
+    return all(map(_is_year, tops)) and 4 * sum(map(_is_year, values)) < len(values)
+
+
+def _is_short_axis(rows: Sequence[Row], columns: Sequence[int]) -> bool:
+    """Whether the first row counts from 1 in these columns, or is the only one that rises."""
+
+    def rises(row: Row) -> bool:
+        cells = [row.cells[i].replace(",", ".") for i in columns]
+        return all(map(NUMBER.fullmatch, cells)) and all(
+            before < after for before, after in pairwise(map(float, cells))
+        )
+
+    if len(columns) < _SHORT_AXIS or len(rows) <= _SHORT_AXIS or not rises(rows[0]):
+        return False
+    counts = [rows[0].cells[i] for i in columns] == [str(n + 1) for n in range(len(columns))]
+    return counts or not any(map(rises, rows[1:]))
 
 
 def _could_be_labels(cells: Sequence[str]) -> bool:

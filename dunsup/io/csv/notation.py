@@ -30,6 +30,21 @@ def is_ambiguous(cell: str) -> bool:
     return ("." in cell or "," in cell) and is_number(cell, ".") and is_number(cell, ",")
 
 
+def looks_grouped(cells: Collection[str]) -> bool:
+    """Whether a column has 12.500 beside 980. With decimals, it would have 12.5 or 980.000."""
+    has_whole = any(cell.isdigit() and cell.strip("0") for cell in cells)
+    return has_whole and any(cell.endswith("0") and is_ambiguous(cell) for cell in cells)
+
+
+def first_ambiguous(cells: pa.ChunkedArray) -> int | None:
+    """The position of the first cell that `is_ambiguous`, if there is one."""
+    point, comma = (
+        pc.match_substring_regex(cells, f"^(?:{_number(mark).pattern})$") for mark in ".,"
+    )
+    found = pc.and_(pc.and_(point, comma), pc.match_substring_regex(cells, "[.,]"))
+    return None if (row := pc.index(found, True).as_py()) < 0 else row
+
+
 def doubt(cell: str) -> str:
     """What is said of an ambiguous cell."""
     mark, other = ".," if "." in cell else ",."

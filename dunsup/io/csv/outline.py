@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -28,7 +30,7 @@ from dunsup.io.spelling import spelling
 JUDGED_ROWS, JUDGED_CELLS = 1000, 100_000
 MOST_COLUMNS = 250_000
 
-_HEAD_BYTES = 2**17
+HEAD_BYTES = 2**17
 # Of a file that starts as the first one does, only the lines' length is still of interest.
 _LATER_HEAD_BYTES = 2**14
 _LEAST_LINES = 4
@@ -56,11 +58,11 @@ def outline_of(
     file: File, options: ReadOptions, gaps: Collection[str], like: Outline | None
 ) -> tuple[Outline, bytes]:
     """A file's outline, and the text of its first rows. Files mostly are `like` the first."""
-    head = _head(file, options, _LATER_HEAD_BYTES if like else _HEAD_BYTES)
-    if like and like.named and head.text.startswith(like.preamble) and like.preamble[-1] in b"\r\n":
+    head = _head(file, options, _LATER_HEAD_BYTES if like else HEAD_BYTES)
+    if like and _starts_like(head, like):
         outline = like._replace(storage=head.storage)
     else:
-        head = _head(file, options, _HEAD_BYTES) if like and not head.is_whole else head
+        head = _head(file, options, HEAD_BYTES) if like and not head.is_whole else head
         if like and not like.named:
             options = replace(options, separator=like.dialect.separator)
         outline = _study(file, head, options, gaps, like)
@@ -87,6 +89,14 @@ def require_width(file: File, rows: Sequence[Row], width: int) -> None:
     for row in rows:
         if len(row.cells) != width:
             raise ragged(f"{file.name}, line {row.line:,}", len(row.cells), width)
+
+
+def _starts_like(head: Head, like: Outline) -> bool:
+    """Whether a file has another's titles and header, and no marks that the other leaves open."""
+    if not (like.named and head.text.startswith(like.preamble) and like.preamble[-1] in b"\r\n"):
+        return False
+    is_open = like.decimal is None and like.dialect.separator != ","
+    return not (is_open and re.search(rb"[0-9],[0-9]", head.text[len(like.preamble) :]))
 
 
 def _head(file: File, options: ReadOptions, nbytes: int) -> Head:
@@ -121,6 +131,8 @@ def _study(
         first = next(found, first)
         width = len(rows[first].cells)
     titles, rows = rows[:first], [fitted(rows[first], rows, width), *rows[first + 1 :]]
+    if dialect.separator == " ":
+        _refuse_alignment(file, rows)
     require_width(file, rows, len(rows[0].cells))
     if options.separator is None and dialect.separator == ",":
         _require_one_separator(file, rows)
@@ -176,6 +188,16 @@ def _require_one_separator(file: File, rows: Sequence[Row]) -> None:
             )
 
 
+def _refuse_alignment(file: File, rows: Sequence[Row]) -> None:
+    """Runs of spaces that line cells up would be read as empty cells, and shift the columns."""
+    for row in rows if len({len(row.cells) for row in rows}) > 1 else ():
+        if any(after and not cell for cell, after in pairwise(row.cells)):
+            raise ValueError(
+                f"{file.name}, line {row.line:,}: the cells seem to be lined up by runs of spaces. "
+                "Save the table with commas or tabs."
+            )
+
+
 def _is_named(
     file: File,
     rows: Sequence[Row],
@@ -224,12 +246,12 @@ def _decimal(
     file: File, rows: Sequence[Row], dialect: Dialect, gaps: Collection[str], like: Outline | None
 ) -> str | None:
     columns = zip(*(row.cells for row in rows), strict=True)
-    numbers = [
-        cell for column in columns if cells.kind_of(column, gaps) == "numbers" for cell in column
-    ]
-    if mark := notation.decimal_mark(numbers) or (like and like.decimal):
+    numeric = [column for column in columns if cells.kind_of(column, gaps) == "numbers"]
+    known = like.decimal if like and like.dialect.separator == dialect.separator else None
+    if mark := notation.decimal_mark([cell for column in numeric for cell in column]) or known:
         return mark
-    # Where semicolons part the cells, a point often sets thousands apart.
-    for cell in filter(notation.is_ambiguous, numbers if dialect.separator == ";" else ()):
-        raise ValueError(f"{file.name}: {notation.doubt(cell)}")
+    for column in numeric:
+        if dialect.doubts_points or notation.looks_grouped(column):
+            for cell in filter(notation.is_ambiguous, column):
+                raise ValueError(f"{file.name}: {notation.doubt(cell)}")
     return None

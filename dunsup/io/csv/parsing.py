@@ -69,7 +69,9 @@ def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Bl
         _refuse_totals(text, lines)
     dialect, features, fields = ranges.dialect, selection.features, selection.ids
     found = None
-    if len(features) >= wide.LEAST_COLUMNS and selection.weights is None and layout.decimal != ",":
+    point = _decimal_point(dialect, layout)
+    takes_points = point == "." or (point != "," and b"." not in text)
+    if len(features) >= wide.LEAST_COLUMNS and selection.weights is None and takes_points:
         found = wide.parse(
             text, dialect.separator, layout.names, features, fields.names, layout.gaps
         )
@@ -180,6 +182,11 @@ def _refuse_totals(text: bytes, lines: Lines) -> None:
             )
 
 
+def _decimal_point(dialect: Dialect, layout: Layout) -> str:
+    """The mark that needs no closer look. While both are in doubt, it is one that no number has."""
+    return layout.decimal or (dialect.separator if dialect.doubts_points else ".")
+
+
 def _parse(
     text: bytes, lines: Lines, layout: Layout, types: dict[str, pa.DataType], batch_bytes: int
 ) -> pa.Table:
@@ -198,7 +205,7 @@ def _parse(
             include_columns=list(types),
             null_values=layout.gaps,
             strings_can_be_null=False,
-            decimal_point=layout.decimal or ".",
+            decimal_point=_decimal_point(lines.ranges.dialect, layout),
         ),
     )
 
@@ -226,6 +233,9 @@ def _without_gaps(text: pa.ChunkedArray, gaps: Collection[str]) -> pa.ChunkedArr
 
 def _numbers(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> pa.ChunkedArray:
     text, kind = _without_gaps(text, layout.gaps), layout.number_type(name)
+    is_in_doubt = layout.decimal is None and lines.ranges.dialect.doubts_points
+    if is_in_doubt and (row := notation.first_ambiguous(text)) is not None:
+        raise ValueError(f'{lines(row)}, column "{name}": {notation.doubt(text[row].as_py())}')
     if layout.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return text.cast(kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import logging
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -12,8 +13,10 @@ import pyarrow as pa
 
 from dunsup.engine.inputs import TEXT_GROWTH
 from dunsup.io.columns import Column, Columns, ReadOptions, Selection
-from dunsup.io.csv import cells, parsing
+from dunsup.io.csv import cells, notation, parsing
+from dunsup.io.csv.head import read_head
 from dunsup.io.csv.outline import (
+    HEAD_BYTES,
     JUDGED_CELLS,
     JUDGED_ROWS,
     Outline,
@@ -21,7 +24,7 @@ from dunsup.io.csv.outline import (
     outline_of,
     require_width,
 )
-from dunsup.io.csv.ranges import Ranges, ranges_of
+from dunsup.io.csv.ranges import UTF8, Ranges, ranges_of
 from dunsup.io.files import File
 from dunsup.io.format import Piece, row_bytes
 from dunsup.io.spelling import spelling
@@ -66,6 +69,26 @@ class CsvInput:
         outline = self.outline
         skip, n_lines = outline.mark_bytes + len(outline.preamble), _n_lines(outline)
         return ranges_of(self.file, outline.dialect, skip, n_lines, count, outline.storage)
+
+    def has_skipped_rows(self) -> bool:
+        """Whether the lines above a table with no header look like rows of it."""
+        rows = [] if self.named else first_rows(self.outline.dialect, self.outline.preamble, 1)
+        return bool(rows) and all(
+            len(row.cells) == len(self.outline.names)
+            and any(notation.is_number(cell, self.outline.decimal) for cell in row.cells)
+            for row in rows
+        )
+
+    def has_garbled_utf8(self) -> bool:
+        """Whether the file is read in another encoding, though it starts as UTF-8 beyond ASCII."""
+        if self.outline.storage.encoding == UTF8:
+            return False
+        try:
+            head = read_head(self.file, HEAD_BYTES, UTF8)
+            text = codecs.getincrementaldecoder(UTF8)().decode(head.text, head.is_whole)
+        except ValueError:
+            return False
+        return bool(head.mark_bytes) or not text.isascii()
 
     def _growth(self, selection: Selection) -> float:
         """What a byte of text becomes, as text or decoded, whichever is more."""

@@ -29,6 +29,11 @@ class Dialect(NamedTuple):
     is_padded: bool = False
     """Whether a space follows each separator."""
 
+    @property
+    def doubts_points(self) -> bool:
+        """Where semicolons part the cells, a point often sets thousands apart."""
+        return self.separator == ";"
+
     def last_end(self, text: bytes) -> int:
         """The end of the last whole record in a text that starts with a record, or 0."""
         if b'"' not in text:

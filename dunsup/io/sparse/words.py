@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from dunsup.engine import Block, Dataset, Schema
-from dunsup.io.columns import ReadOptions, listed
+from dunsup.io.columns import Column, ReadOptions, require_in_all
 from dunsup.io.csv.head import GZIP_START
 from dunsup.io.files import find_files
 from dunsup.io.sparse.rows import SparseInput
@@ -62,10 +62,8 @@ def chosen_columns(data: Dataset, options: ReadOptions) -> Dataset:
     if options.columns is None and not options.exclude:
         return data
     names = data.schema.names or tuple(map(str, range(data.n_features)))
-    known, excluded = set(names), set(options.exclude)
-    if missing := [name for name in (*(options.columns or ()), *excluded) if name not in known]:
-        quoted = listed(f'"{name}"' for name in missing)
-        raise ValueError(f"The input has no column {quoted}.")
+    known, excluded = dict.fromkeys(names, Column(None, None)), set(options.exclude)
+    require_in_all({"The input": known}, [*(options.columns or ()), *options.exclude])
     kept = [name for name in dict.fromkeys(options.columns or names) if name not in excluded]
     chosen = with_words(Dataset(data.source, data.schema._replace(names=names)), kept)
     return Dataset(chosen.source, chosen.schema._replace(names=data.schema.names and tuple(kept)))
