@@ -184,7 +184,7 @@ def _runs_and_starts(
 ) -> tuple[list[list[int]], list[int]]:
     """The runs of values that a shard visits in one task, and the one at which each starts."""
     firsts = [shard * n_values // n_shards for shard in range(n_shards)]
-    least, longest = -(-scheduler.n_threads() // n_shards), scheduler.longest_run(task_bytes)
+    least, longest = -(-scheduler.n_processes() // n_shards), scheduler.longest_run(task_bytes)
     runs = [
         run
         for start, stop in pairwise([*firsts, n_values])
