@@ -55,8 +55,7 @@ def spectral():
         "dunsup": lambda: du.SpectralClustering(10, random_state=0).fit_predict(X),
         "scikit-learn": lambda: peer.fit_predict(X),
     }
-    # The blobs touch, and a tenth of the loss is about ten rows on their borders.
-    return Contest(contenders, lambda labels: 1 - adjusted_rand_score(truth, labels), tolerance=0.1)
+    return Contest(contenders, lambda labels: 1 - adjusted_rand_score(truth, labels))
 
 
 def beyond_memory():
