@@ -21,15 +21,9 @@ _GOOD_EFFICIENCY = 0.7
 def table_of(records: Sequence[dict[str, Any]]) -> pd.DataFrame:
     """A row for each repeat, compared with the median of its problem on the fewest cores."""
     table = pd.DataFrame(records)
-    problems = [table[key] for key in _PROBLEM]
-    firsts = table.groupby(problems)[["workers", "threads", "cores", "result"]].transform("first")
-    is_base = (table["workers"] == firsts["workers"]) & (table["threads"] == firsts["threads"])
-    base = table["iteration_seconds"].where(is_base).groupby(problems).transform("median")
-    gain, growth = base / table["iteration_seconds"], table["cores"] / firsts["cores"]
-    speedup = gain * growth if _is_weak(table) else gain
     place = list(table).index("peak_memory_bytes")
-    table.insert(place, "efficiency", speedup / growth)
-    table.insert(place, "speedup", speedup)
+    for offset, (name, column) in enumerate(_gains(table, _is_weak(table)).items()):
+        table.insert(place + offset, name, column)
     # Fits of the same rows in the same blocks must have the same bits.
     same = table.groupby(["rows", "block_size"])["result"].transform("first")
     table.insert(list(table).index("result") + 1, "agrees", table["result"] == same)
@@ -91,7 +85,7 @@ def plots(table: pd.DataFrame) -> list[Plot]:
         ideal = Line(cores, cores / cores.min(), "ideal", dashed=True)
         share = Axis("efficiency", from_zero=True, percent=True)
         drawn += [
-            Plot("Speed-up", x, Axis("speed-up", log=True), [ideal, *lines("speedup")]),
+            Plot("Speed-up", x, Axis("speed-up", log=True), [*lines("speedup"), ideal]),
             Plot("Efficiency", x, share, lines("efficiency")),
         ]
     return drawn
@@ -103,7 +97,19 @@ def _is_weak(table: pd.DataFrame) -> bool:
 
 def _medians(table: pd.DataFrame) -> pd.DataFrame:
     keys = [*_PROBLEM, "cores", "workers", "threads"]
-    return table.groupby(keys, as_index=False).median(numeric_only=True)
+    medians = table.groupby(keys, as_index=False).median(numeric_only=True)
+    return medians.assign(**_gains(medians, _is_weak(table)))
+
+
+def _gains(runs: pd.DataFrame, is_weak: bool) -> dict[str, pd.Series]:
+    """The speed-up and efficiency of runs, against the first seating of their problem."""
+    problems = [runs[key] for key in _PROBLEM]
+    firsts = runs.groupby(problems)[["workers", "threads", "cores"]].transform("first")
+    is_base = (runs["workers"] == firsts["workers"]) & (runs["threads"] == firsts["threads"])
+    base = runs["iteration_seconds"].where(is_base).groupby(problems).transform("median")
+    gain, growth = base / runs["iteration_seconds"], runs["cores"] / firsts["cores"]
+    speedup = gain * growth if is_weak else gain
+    return {"speedup": speedup, "efficiency": speedup / growth}
 
 
 def _series(medians: pd.DataFrame, across: str) -> Iterator[tuple[str, pd.DataFrame]]:
