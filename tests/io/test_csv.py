@@ -190,6 +190,7 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
         ("x,y\n5%,2\n6%,3\n", '"5%" is not a number'),
         ("x,y\n-,2\n1,3\n", "--na-values=-"),
         ("n,x\na,1\nb,2\nTotal,3\n", "line 4: .*seems to hold totals"),
+        ("n,x\na,1\nb,2\nAverage,1.5\n", "line 4: .*seems to hold totals"),
         ("n,x\na,1\nb,2\nTotal,3\n,\n", "line 4: .*seems to hold totals"),
         ("x,y\n" + "1,2\n" * 50_000 + "3", "line 50,002: the row has 1 cell,"),
         ("x,y\n1,2\nx,y\n3,4\n", "line 3.*header seems to be repeated"),
@@ -412,3 +413,8 @@ def test_public_files_equal_pandas(shared_data, file, separator):
     data = du.read(shared_data / file)
     assert data.feature_names == list(numbers.columns)
     np.testing.assert_allclose(data, numbers, rtol=1e-15)
+
+
+def test_a_level_named_average_may_come_last(name):
+    grades = saved("grade,x\nAverage,1\nGood,2\nAverage,3\n", name)
+    assert du.read(grades).compute().tolist() == [[1], [2], [3]]

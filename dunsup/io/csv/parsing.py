@@ -26,6 +26,8 @@ _BATCH_BYTES = 2**20
 _LEAST_BATCH_ROWS = 512
 _SHOWN_CHARACTERS = 40
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+# These are also the names of levels, as in good, average and poor.
+_AVERAGES = re.compile(r"(averages?|avg|means?|medians?)[.:]?", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -175,7 +177,9 @@ def _refuse_totals(text: bytes, lines: Lines) -> None:
     dialect = lines.ranges.dialect
     start = dialect.last_end(text.rstrip(b" \t\r\n" + dialect.separator.encode()))
     for _, row in dialect.cells(text[start:]):
-        if _TOTALS.fullmatch(first := next(filter(None, map(str.strip, row)), "")):
+        first = next(filter(None, map(str.strip, row)), "")
+        is_average = _AVERAGES.fullmatch(first) and first.encode() not in text[:start]
+        if is_average or _TOTALS.fullmatch(first):
             raise ValueError(
                 f'{lines.place(text.count(dialect.newline, 0, start))}: the last row, "{first}", '
                 "seems to hold totals. Remove it or, if it is a row like the others, move it up."
