@@ -23,6 +23,7 @@ from benchmarks.harness import Contest, case, report
 from dunsup.engine import settings
 from dunsup.engine.launching.config import Local
 from dunsup.engine.launching.connecting import as_a_job
+from dunsup.engine.progress import listening
 
 TWO_WORKERS = {"kind": "local", "workers": 2, "threads": 1}
 
@@ -90,6 +91,23 @@ def with_checkpoints(make, max_iter):
     plain, _ = timed_fit(model, rows, 2)
     saving, _ = timed_fit(model, rows, 2, checkpoint_directory=folder() / "checkpoints")
     yield f"{saving:.1f} s with checkpoints and {plain:.1f} s without: {saving / plain:.3f}x"
+
+
+def thousand_sweeps():
+    """Short sweeps, so that the scheduler is most of their cost, and a checkpoint every 2 s."""
+
+    def note(event):
+        if event.unit == "iterations" and not event.finished:
+            seen.append((time.perf_counter(), len(client.cluster.scheduler.tasks)))
+
+    counts, seen = du.make_corpus(2000, 500, random_state=0)[0].compute(), []
+    saving = {"checkpoint_directory": folder() / "checkpoints", "checkpoint_interval": "2s"}
+    with du.connect(TWO_WORKERS) as client, settings.override(**saving), listening(note):
+        du.LatentDirichletAllocation(10, max_iter=1000, n_shards=2, random_state=0).fit(counts)
+    times, tasks = np.transpose(seen)
+    for name, sweeps in ("first", slice(200)), ("last", slice(-200, None)):
+        sweep = 1e3 * np.median(np.diff(times)[sweeps])
+        yield f"the {name} 200: {sweep:.0f} ms a sweep, {tasks[sweeps].max():,.0f} tasks remembered"
 
 
 def on_one_cluster(X, n_chunks):
@@ -161,9 +179,10 @@ def least(work):
 
 report("workers-kmeans", partial(on_workers, k_means, 200))
 report("workers-gmm", partial(on_workers, mixture, 80))
-report("workers-lda", partial(on_workers, topics, 45))
-report("checkpoints-kmeans", partial(with_checkpoints, k_means, 600))
-report("checkpoints-lda", partial(with_checkpoints, topics, 100))
+report("workers-lda", partial(on_workers, topics, 50))
+report("checkpoints-kmeans", partial(with_checkpoints, k_means, 420))
+report("checkpoints-lda", partial(with_checkpoints, topics, 95))
+report("checkpoints-1000-sweeps", thousand_sweeps)
 case("cluster-kmeans-dask-ml", k_means_against_dask_ml)
 case("cluster-pca-dask-ml", pca_against_dask_ml)
 report("small-chunks", small_chunks)

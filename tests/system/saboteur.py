@@ -12,9 +12,6 @@ import sys
 import threading
 from pathlib import Path
 
-PLAN = json.loads(os.environ["SABOTAGE"])
-CLIENT = int(os.environ.setdefault("SABOTAGED_CLIENT", str(os.getpid())))
-
 
 def strike():
     import psutil
@@ -45,4 +42,7 @@ def watch(event, arguments):
             threading.Timer(delay, strike).start() if delay else strike()
 
 
-sys.addaudithook(watch)
+if __name__ == "sitecustomize":
+    PLAN = json.loads(os.environ["SABOTAGE"])
+    CLIENT = int(os.environ.setdefault("SABOTAGED_CLIENT", str(os.getpid())))
+    sys.addaudithook(watch)

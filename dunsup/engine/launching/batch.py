@@ -146,4 +146,5 @@ def job_maker(
 def _completed(coroutine: Any) -> None:
     # A notebook's thread already runs an event loop, and Ctrl-C must wait for a job's number.
     with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()  # A thread that is interrupted as it starts is not waited for.
         thread.submit(asyncio.run, coroutine).result()
