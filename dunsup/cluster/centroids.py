@@ -19,6 +19,7 @@ from dunsup.engine.schedulers import despite_restarts
 from dunsup.engine.together import Fit, together
 from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import check_parameters
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.results import single, table_of
@@ -155,7 +156,7 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
                 f"Only {n_found} distinct clusters were found, and n_clusters is "
                 f"{self.n_clusters}. The rows may have no more distinct values than that.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=users_level(),
             )
 
     def _results(self) -> dict[str, Result]:

@@ -14,6 +14,7 @@ from dunsup.engine import Dataset, Schema
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.results import apply_to, single
 from dunsup.neighbours.model import LabelledRows, per_row
 from dunsup.neighbours.summaries import Summaries
@@ -49,7 +50,7 @@ class SummaryClusterer(LabelledRows):
                 f"The result is not exact: {data.n_rows:,} rows are too many, so they are "
                 f"clustered through {count:,} {noun}. Pass exact=True (--exact true) to insist, "
                 "or exact=False to accept that.",
-                stacklevel=5,
+                stacklevel=users_level(),
             )
         return Summaries.of_landmarks(data, self._learn_space(data), count, seed)
 
@@ -71,7 +72,7 @@ class SummaryClusterer(LabelledRows):
                 f"Only {len(self.cluster_sizes_)} distinct clusters were found, and n_clusters is "
                 f"{count}. The rows have no more distinct values than that.",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=users_level(),
             )
 
     def _results(self) -> dict[str, Result]:

@@ -18,6 +18,7 @@ from dunsup.engine.inputs import weighted
 from dunsup.engine.together import Fit, together
 from dunsup.estimator import Estimator, RowFunction, numbered
 from dunsup.estimator.base import Result
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count, check_parameters, draw_seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
@@ -254,7 +255,7 @@ class MixtureModel(DensityMixin, Estimator):
 
     def _warn(self, notes: list[str]) -> None:
         for note in notes:
-            warnings.warn(note, ConvergenceWarning, stacklevel=6)
+            warnings.warn(note, ConvergenceWarning, stacklevel=users_level())
 
     def _collapsed(self) -> Vector:
         floor = self._form.constrained(self.reg_covar_[None])

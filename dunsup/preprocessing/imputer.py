@@ -12,6 +12,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
+from dunsup.estimator.caller import users_level
 from dunsup.io.columns import listed
 from dunsup.io.gaps import gap_positions
 from dunsup.numerics.arrays import Rows, Vector, float_type, require_finite
@@ -71,7 +72,7 @@ class SimpleImputer(OneToOneFeatureMixin, Transformer):
             warnings.warn(
                 f"These columns have no value, and are filled with {self.fill_value or 0}: "
                 f"{listed(names)}.",
-                stacklevel=3,
+                stacklevel=users_level(),
             )
 
     def inverse_transform(self, X: Any) -> Any:

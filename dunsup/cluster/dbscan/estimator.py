@@ -16,6 +16,7 @@ from dunsup.engine.held import Piece
 from dunsup.engine.inputs import is_lazy
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count, Positive
 from dunsup.estimator.pictures import Axis, Line, Picture, Plot, Threshold
 from dunsup.estimator.results import single
@@ -132,7 +133,7 @@ class DBSCAN(LabelledRows):
             warnings.warn(
                 f"Nearly every row reaches min_samples={self.min_samples:,} alone, by weight or "
                 'copies, so "auto" joins no distinct rows. Raise min_samples, or give eps.',
-                stacklevel=5,
+                stacklevel=users_level(),
             )
 
     def _hint(self, index: Index) -> None:
@@ -147,7 +148,9 @@ class DBSCAN(LabelledRows):
                     advice = "Nearly all rows are copies of others"
                 elif not isinstance(self.eps, str):
                     advice = f'The rows suggest {bend_of(curve):.3g}, which "auto" takes'
-        warnings.warn(f"An eps of {self.eps_:.3g} makes {outcome}. {advice}.", stacklevel=6)
+        warnings.warn(
+            f"An eps of {self.eps_:.3g} makes {outcome}. {advice}.", stacklevel=users_level()
+        )
 
     def _results(self) -> dict[str, Result]:
         return {"label": self._label}

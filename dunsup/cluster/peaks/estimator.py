@@ -17,6 +17,7 @@ from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.regroup import Stored
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count
 from dunsup.estimator.pictures import Axis, Picture, Plot, Points
 from dunsup.estimator.results import single
@@ -201,7 +202,7 @@ class DensityPeaks(LabelledRows):
                 f"Only {len(centres)} distinct clusters were found, and n_clusters is {count}. "
                 "The rows have no more distinct values than that.",
                 ConvergenceWarning,
-                stacklevel=6,
+                stacklevel=users_level(),
             )
         return centres
 

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.cluster.spectral.multigrid import restriction, rough_inverse
 from dunsup.engine import progress
+from dunsup.estimator.caller import users_level
 from dunsup.numerics.arrays import Matrix, Vector
 
 N_SPARE = 3
@@ -89,7 +90,7 @@ def _lobpcg(
                 f"The eigenvectors have not settled in {_MAX_ITER} steps, so the clusters may be "
                 "poor. More neighbours (n_neighbors) make a graph that is easier.",
                 ConvergenceWarning,
-                stacklevel=6,
+                stacklevel=users_level(),
             )
     return values, kept[:, :width]
 

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from dunsup.engine import Dataset, progress
 from dunsup.engine.inputs import is_lazy
+from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count, check_parameters
 from dunsup.estimator.saving import steps_of
 from dunsup.workflow.steps import prepare, training_rows
@@ -181,7 +182,9 @@ def _table(
     table["error"] = ["" if c.error is None else str(c.error) or repr(c.error) for c in candidates]
     for row in np.flatnonzero(table["error"] != "").tolist():
         failed = setting(table, list(settings[0]), row)
-        warnings.warn(f"The candidate with {failed} failed: {table['error'][row]}", stacklevel=3)
+        warnings.warn(
+            f"The candidate with {failed} failed: {table['error'][row]}", stacklevel=users_level()
+        )
     return table
 
 
