@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import dask.array
 import dask_ml.cluster
@@ -21,6 +22,7 @@ from benchmarks.cases.kmeans import inertia
 from benchmarks.data import blobs
 from benchmarks.harness import Contest, case, report
 from dunsup.engine import settings
+from dunsup.engine.checkpoint import Checkpoint
 from dunsup.engine.launching.config import Local
 from dunsup.engine.launching.connecting import as_a_job
 from dunsup.engine.progress import listening
@@ -86,11 +88,13 @@ def on_workers(make, max_iter):
 
 
 def with_checkpoints(make, max_iter):
-    """The fit lasts over a minute, so that it writes a checkpoint at the default interval."""
+    """At the default interval. A fit of under a minute pays only for the hash of its input."""
     model, rows = make(max_iter)
     plain, _ = timed_fit(model, rows, 2)
-    saving, _ = timed_fit(model, rows, 2, checkpoint_directory=folder() / "checkpoints")
-    yield f"{saving:.1f} s with checkpoints and {plain:.1f} s without: {saving / plain:.3f}x"
+    with mock.patch.object(Checkpoint, "save", autospec=True, side_effect=Checkpoint.save) as save:
+        saving, _ = timed_fit(model, rows, 2, checkpoint_directory=folder() / "checkpoints")
+    times = f"{saving:.1f} s with {save.call_count} saved, {plain:.1f} s without"
+    yield f"{times}: {saving / plain:.3f}x"
 
 
 def thousand_sweeps():
@@ -181,7 +185,7 @@ report("workers-kmeans", partial(on_workers, k_means, 200))
 report("workers-gmm", partial(on_workers, mixture, 80))
 report("workers-lda", partial(on_workers, topics, 50))
 report("checkpoints-kmeans", partial(with_checkpoints, k_means, 420))
-report("checkpoints-lda", partial(with_checkpoints, topics, 95))
+report("checkpoints-lda", partial(with_checkpoints, topics, 115))
 report("checkpoints-1000-sweeps", thousand_sweeps)
 case("cluster-kmeans-dask-ml", k_means_against_dask_ml)
 case("cluster-pca-dask-ml", pca_against_dask_ml)

@@ -6,6 +6,7 @@ written last and whole, so nothing has to be renamed and object storage serves a
 
 from __future__ import annotations
 
+import errno
 import itertools
 import logging
 import secrets
@@ -216,13 +217,13 @@ def _claim(folder: Location, locks: ExitStack) -> bool:
         (folder / "lock").write_bytes(b"")
         return True
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "lock").touch()
     try:
         locks.enter_context(locket.lock_file(str(folder / "lock"), timeout=0))
     except (locket.LockError, FileNotFoundError):
         return False
-    except OSError:  # Lustre is often mounted without locks.
-        pass
+    except OSError as error:  # Lustre is often mounted without locks.
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
     return True
 
 
