@@ -185,6 +185,11 @@ def resized(config: Config, **counts: int | None) -> Config:
     return dataclasses.replace(config, **changes)
 
 
+def expanded(path: str) -> str:
+    """A configuration's path, with the variables and the home folder of this host filled in."""
+    return str(Path(os.path.expandvars(path)).expanduser())
+
+
 def _checked(given: Mapping[str, Any], source: str) -> Config:
     values = {_spelt(key): value for key, value in given.items() if value is not None}
     if (kind := _KINDS.get(_spelt(values.pop("kind", "")))) is None:

@@ -23,7 +23,16 @@ from distributed.utils import get_ip_interface
 
 from dunsup.engine import local, settings
 from dunsup.engine.launching import batch, ssh
-from dunsup.engine.launching.config import Batch, Config, Joined, Local, Remote, Ssh, read_config
+from dunsup.engine.launching.config import (
+    Batch,
+    Config,
+    Joined,
+    Local,
+    Remote,
+    Ssh,
+    expanded,
+    read_config,
+)
 from dunsup.engine.launching.fleet import Fleet
 from dunsup.engine.launching.tls import Credentials
 from dunsup.engine.roster import Roster
@@ -143,7 +152,7 @@ def _joined(config: Joined) -> distributed.Client:
 
 def _start_here(config: Local, stack: ExitStack) -> distributed.Client:
     if config.scratch:
-        stack.enter_context(dask.config.set({"temporary-directory": _expanded(config.scratch)}))
+        stack.enter_context(dask.config.set({"temporary-directory": expanded(config.scratch)}))
     workers = config.workers or max(1, CPU_COUNT // (config.threads or 1))
     threads = config.threads or max(1, CPU_COUNT // workers)
     cluster = stack.enter_context(local.local_cluster(workers, threads, config.dashboard))
@@ -205,7 +214,7 @@ def _scheduler_host(config: Remote) -> str:
 def _private_folder(config: Remote, stack: ExitStack) -> Path:
     parent = None
     if isinstance(config, Batch):
-        parent = Path(_expanded(config.shared_folder or platformdirs.user_cache_dir())).absolute()
+        parent = Path(expanded(config.shared_folder or platformdirs.user_cache_dir())).absolute()
         parent.mkdir(parents=True, exist_ok=True)
     folder = tempfile.TemporaryDirectory(prefix="dunsup-", dir=parent, ignore_cleanup_errors=True)
     return Path(stack.enter_context(folder))
@@ -242,7 +251,3 @@ def _bound_memory(
         room = min(room, settings.memory_limit() or room)
     stack.enter_context(settings.override(memory_limit=room))
     local.cap_workers(client, limit)
-
-
-def _expanded(path: str) -> str:
-    return str(Path(os.path.expandvars(path)).expanduser())

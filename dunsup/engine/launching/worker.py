@@ -15,6 +15,7 @@ from dask.system import CPU_COUNT
 from distributed.comm import get_address_host
 from distributed.utils import get_ip, get_ip_interface
 
+from dunsup.engine.launching.config import expanded
 from dunsup.engine.launching.tls import Credentials
 from dunsup.engine.local import LOOPBACK
 
@@ -63,6 +64,6 @@ async def work(ticket: Ticket, folder: Path) -> None:
 if __name__ == "__main__":
     given = Ticket(**json.loads(sys.stdin.buffer.readline()))
     if scratch := given.settings.get("temporary-directory"):
-        given.settings["temporary-directory"] = str(Path(os.path.expandvars(scratch)).expanduser())
+        given.settings["temporary-directory"] = expanded(scratch)
     with dask.config.set(given.settings), tempfile.TemporaryDirectory(prefix="dunsup-") as private:
         asyncio.run(work(given, Path(private)))
