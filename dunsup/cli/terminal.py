@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dunsup.workflow.wording import printable
+from dunsup.wording import printable
 
 if TYPE_CHECKING:
     from dunsup.workflow.summary import Passage, Table

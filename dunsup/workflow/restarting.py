@@ -11,14 +11,14 @@ from sklearn.base import clone
 
 from dunsup.engine import Dataset
 from dunsup.estimator.saving import ModelFile, read_model, steps_of
-from dunsup.io.columns import ReadOptions, listed
+from dunsup.io.columns import ReadOptions
 from dunsup.io.reading import data_files, for_format_of
+from dunsup.wording import as_typed, listed
 from dunsup.workflow.describing import feature_names
 from dunsup.workflow.documents import text_options
 from dunsup.workflow.methods import SEED, flag_of
 from dunsup.workflow.recipes import Recipe, given_fields, require_refittable
 from dunsup.workflow.steps import Preparation
-from dunsup.workflow.wording import as_typed
 
 # A model cannot go on from one that differs in these.
 _SHAPING = ("n_clusters", "n_components", "covariance_type", "metric")

@@ -13,9 +13,9 @@ from dunsup.estimator.saving import ModelFile, steps_of
 from dunsup.numerics.arrays import Vector
 from dunsup.preprocessing import StandardScaler
 from dunsup.topics.base import leading_columns
+from dunsup.wording import as_typed, number
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model
-from dunsup.workflow.wording import as_typed, number
 
 INEXACT = "The fit is not exact: it worked on summaries of the rows."
 

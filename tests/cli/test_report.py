@@ -15,7 +15,7 @@ import dunsup as du
 from dunsup.engine import settings
 from dunsup.estimator.pictures import Axis, Gallery, Line, Plot
 from dunsup.estimator.saving import public_estimators
-from dunsup.workflow.wording import number
+from dunsup.wording import number
 
 MARKUP = """<img src=x onerror="document.title='run'"></td></svg>&amp;{{7*7}}"""
 RANDOM = np.random.default_rng(0)

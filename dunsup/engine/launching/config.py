@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +15,7 @@ import yaml
 from dask.utils import parse_timedelta
 
 from dunsup.engine import settings
+from dunsup.wording import nearest
 
 _ADDRESS = re.compile(r"\w+://.+|[\w.\-]+:\d+")
 # Only a name this near to a known one is taken for a slip, since not all settings have defaults.
@@ -62,8 +62,8 @@ def _dask_settings(value: Any) -> dict[str, Any]:
     known = [*(name for name, _ in _flattened(dask.config.merge(*dask.config.defaults)))]
     for name in flat:
         spelt, names = name.replace("_", "-"), [*known, *settings.NAMES]
-        if spelt not in names and (near := difflib.get_close_matches(spelt, names, 1, _SLIP)):
-            raise ValueError(f'"{name}" is no setting. Did you mean "{near[0]}"?')
+        if spelt not in names and (near := nearest(spelt, names, _SLIP)):
+            raise ValueError(f'"{name}" is no setting. Did you mean "{near}"?')
     return flat
 
 
@@ -216,8 +216,8 @@ def _spelt(key: object) -> str:
 
 
 def _nearest(key: str, known: Iterable[str]) -> str:
-    near = difflib.get_close_matches(key, known, 1)
-    return f'Did you mean "{near[0]}"?' if near else f"Its keys are {', '.join(known)}."
+    near = nearest(key, known)
+    return f'Did you mean "{near}"?' if near else f"Its keys are {', '.join(known)}."
 
 
 def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -20,9 +20,9 @@ from dunsup.estimator.pictures import (
     Threshold,
 )
 from dunsup.numerics.arrays import Vector
+from dunsup.wording import printable
 from dunsup.workflow.drawing.colours import GRID, INK, MUTED, colour_of, image_address
 from dunsup.workflow.drawing.scales import Scale
-from dunsup.workflow.wording import printable
 
 _SIZE, _WIDE_SIZE = (520, 330), (1040, 520)
 _FONT = {"font-family": "system-ui, -apple-system, 'Segoe UI', sans-serif", "font-size": "12"}

@@ -8,12 +8,12 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from dunsup.estimator.parameters import alternatives
 from dunsup.io.columns import TEXT, ReadOptions
+from dunsup.wording import suggestion
 from dunsup.workflow.documents import text_options
 from dunsup.workflow.lists import items
 from dunsup.workflow.methods import Option, methods
 from dunsup.workflow.running import Run
 from dunsup.workflow.steps import Preparation
-from dunsup.workflow.wording import suggestion
 
 Keys = Mapping[str, Any]
 """For each key, with underscores, a type or the `Option` of an estimator."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dunsup.estimator import Transformer
 from dunsup.io.columns import ReadOptions
+from dunsup.wording import nearest, suggestion
 from dunsup.workflow.jobs import keys
 from dunsup.workflow.jobs.keys import Keys, dashed
 from dunsup.workflow.methods import methods
@@ -19,7 +19,6 @@ from dunsup.workflow.outputs import Outputs, plot_beside
 from dunsup.workflow.recipes import Recipe
 from dunsup.workflow.steps import Preparation
 from dunsup.workflow.sweeping.grid import typed_grid
-from dunsup.workflow.wording import suggestion
 
 
 class Job(NamedTuple):
@@ -92,9 +91,8 @@ def _tables(content: Mapping[str, Any]) -> list[_Table]:
         raise ValueError('A job needs at least one step: [[steps]], and then method = "kmeans".')
     tables = [_Table((name,), known[name], _given(content.get(name, {}))) for name in known]
     for number, step in enumerate(steps, 1):
-        if (method := step.get("method")) is None:
-            for key in difflib.get_close_matches("method", step, 1):
-                raise ValueError(f'There is no key "{key}" in step {number}. Did you mean method?')
+        if (method := step.get("method")) is None and (key := nearest("method", step)):
+            raise ValueError(f'There is no key "{key}" in step {number}. Did you mean method?')
         own = keys.step_keys(method, is_last=number == len(steps))
         tables.append(_Table((method, f"steps.{method}", f"steps.{number}"), own, _given(step)))
     return tables

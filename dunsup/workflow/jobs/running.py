@@ -21,6 +21,7 @@ from dunsup.estimator.saving import ModelFile, read_model, steps_of, versions
 from dunsup.io.files import without_secrets
 from dunsup.storage.atomic import check_target
 from dunsup.storage.locations import locate
+from dunsup.wording import as_typed
 from dunsup.workflow.fitting import Fitted, fit_files
 from dunsup.workflow.jobs.reading import Job, job_of, parsed
 from dunsup.workflow.making import digest, input_stamps, output_stamp
@@ -29,7 +30,6 @@ from dunsup.workflow.recipes import Recipe
 from dunsup.workflow.restarting import restarted
 from dunsup.workflow.running import Run
 from dunsup.workflow.sweeping.grid import place_of
-from dunsup.workflow.wording import as_typed
 
 _log = logging.getLogger(__name__)
 

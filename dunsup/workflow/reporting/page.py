@@ -17,6 +17,7 @@ from dunsup.estimator.pictures import Axis, Bars, Gallery, Plot
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.saving import ModelFile, read_model, steps_of, versions
 from dunsup.storage.atomic import PathLike, staged
+from dunsup.wording import as_typed, number, printable, shortened
 from dunsup.workflow.drawing import svg_element
 from dunsup.workflow.drawing.colours import colour_of, image_address
 from dunsup.workflow.methods import Method
@@ -24,7 +25,6 @@ from dunsup.workflow.reporting.findings import findings_of
 from dunsup.workflow.reporting.subject import Subject
 from dunsup.workflow.summary import INEXACT
 from dunsup.workflow.training import input_of
-from dunsup.workflow.wording import as_typed, number, printable, shortened
 
 _MOST_BARS = 200
 

@@ -12,7 +12,7 @@ from dunsup.engine.zipping import sum_zipped
 from dunsup.numerics.arrays import Matrix, Vector, dense
 from dunsup.numerics.moments import Moments, moments_of
 from dunsup.preprocessing.scaler import varies
-from dunsup.workflow.wording import number
+from dunsup.wording import number
 
 
 class Profiles(NamedTuple):

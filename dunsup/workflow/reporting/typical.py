@@ -14,7 +14,7 @@ from dunsup.engine import Block, Dataset
 from dunsup.engine.zipping import sum_zipped
 from dunsup.numerics.arrays import Matrix, Rows, Vector, dense
 from dunsup.topics.base import leading_columns
-from dunsup.workflow.wording import shortened
+from dunsup.wording import shortened
 
 # More are fetched than are shown, since some may be copies of each other.
 _FETCHED, _SHOWN = 6, 3

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dunsup.numerics.arrays import Vector
+from dunsup.wording import number
 from dunsup.workflow.sweeping.scores import Score
-from dunsup.workflow.wording import number
 
 # Rows with no clusters in them give ratios of up to 2 or so.
 _CLEAR_KNEE = 3.0

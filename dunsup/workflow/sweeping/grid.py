@@ -8,9 +8,9 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any, NamedTuple
 
+from dunsup.wording import suggestion
 from dunsup.workflow.lists import items
 from dunsup.workflow.methods import Method, flag_of
-from dunsup.workflow.wording import suggestion
 
 MOST_CANDIDATES = 1000
 

@@ -13,10 +13,10 @@ from dunsup.engine import Dataset
 from dunsup.estimator.pictures import Axis, Layer, Line, Plot, Threshold
 from dunsup.io.frames import rows_of
 from dunsup.storage.atomic import PathLike, staged
+from dunsup.wording import as_typed, number
 from dunsup.workflow.drawing import svg_file
 from dunsup.workflow.summary import Passage, Table
 from dunsup.workflow.sweeping.choosing import setting
-from dunsup.workflow.wording import as_typed, number
 
 # Values that are this many times apart are drawn on a logarithmic axis.
 _WIDE_RANGE = 100

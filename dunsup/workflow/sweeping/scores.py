@@ -18,6 +18,7 @@ from dunsup.metrics.silhouette import silhouettes
 from dunsup.numerics.arrays import Rows, Vector, take_rows
 from dunsup.sampling.subsets import sampled, without_sample
 from dunsup.topics.coherence import topic_coherence
+from dunsup.wording import suggestion
 from dunsup.workflow.clusters import (
     cluster_sizes,
     has_labels,
@@ -27,7 +28,6 @@ from dunsup.workflow.clusters import (
     sample_size,
 )
 from dunsup.workflow.documents import is_topic_model
-from dunsup.workflow.wording import suggestion
 
 _SEED = 0
 _SAMPLE_SIZES, _SAMPLED_FOR_EACH_CLUSTER = (10_000, 50_000), 20

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
-_MOST_ITEMS = 12
+_MOST_ITEMS, _NAMES_SHOWN = 12, 16
 
 
 def number(value: float) -> str:
@@ -30,9 +30,22 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def listed(items: Iterable[str]) -> str:
+    """The first few items, and how many follow."""
+    items = list(items)
+    rest = len(items) - _NAMES_SHOWN
+    return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def nearest(wrong: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that a wrong one was most likely meant as, whatever its letter case."""
+    by_spelling = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(wrong.casefold(), by_spelling, 1, likeness)
+    return by_spelling[near[0]] if near else None
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence with the nearest of the known names, or with all if none is near."""
     names = list(known)
-    for near in difflib.get_close_matches(wrong.lower(), names, 1):
-        return f"Did you mean {near}?"
-    return f"Choose from {', '.join(names)}."
+    near = nearest(wrong, names)
+    return f"Did you mean {near}?" if near else f"Choose from {', '.join(names)}."
