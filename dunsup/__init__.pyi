@@ -1,8 +1,10 @@
 from .cluster.dbscan.estimator import DBSCAN as DBSCAN
 from .cluster.dbscan.radius import suggest_eps as suggest_eps
+from .cluster.hierarchy.estimator import AgglomerativeClustering as AgglomerativeClustering
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from .cluster.peaks.estimator import DensityPeaks as DensityPeaks
+from .cluster.spectral.estimator import SpectralClustering as SpectralClustering
 from .datasets import make_blobs as make_blobs
 from .datasets import make_corpus as make_corpus
 from .datasets import make_low_rank as make_low_rank
@@ -43,5 +45,3 @@ from .workflow.sweeping.comparing import sweep as sweep
 
 __version__: str
 __all__: list[str]
-from .cluster.hierarchy.estimator import AgglomerativeClustering as AgglomerativeClustering
-from .cluster.spectral.estimator import SpectralClustering as SpectralClustering

@@ -1,7 +1,7 @@
-"""What every estimator must do. A new one joins with a line in `CASES`."""
+"""What every estimator must do. A new one joins with a line in `tests/cases`."""
 
 import pickle
-from typing import NamedTuple
+from functools import partial
 
 import dask
 import dask.array as da
@@ -10,16 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import sklearn.cluster
-import sklearn.decomposition
-import sklearn.feature_extraction.text
-import sklearn.impute
-import sklearn.neighbors
-import sklearn.pipeline
-import sklearn.preprocessing
 import zarr
-from scipy.spatial.distance import pdist
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
@@ -31,10 +23,10 @@ from dunsup.engine import settings
 from dunsup.engine.checkpoint import Checkpoint
 from dunsup.engine.progress import listening
 from dunsup.estimator.saving import public_estimators
+from tests.cases import all_cases
 from tests.rows import (
     after_iterations,
     assert_same_bits,
-    blobs,
     computed,
     csr_chunks,
     in_blocks,
@@ -42,193 +34,8 @@ from tests.rows import (
     reads,
 )
 
-X = blobs()
-X.flags.writeable = False
+CASES = all_cases()
 COLUMNS = list("abcde")
-
-
-class Case(NamedTuple):
-    model: object
-    oracle: object
-    """An independent estimator with the same main result, or a function that checks that."""
-    iterates: bool = False
-    draws_rows: bool = False
-    """Whether the fit samples rows, so that weights equal repeated rows only on average."""
-    sparse_as: object = None
-    """The parameters with which dense rows give the result of sparse ones, if not the same."""
-    memory_limit: str = "800kB"
-    """A tight limit under which 6,000 rows are fitted."""
-    make_rows: object = blobs
-    """Makes the input, of 600 rows by default and 5 columns."""
-
-    @property
-    def rows(self):
-        rows = self.make_rows()
-        rows.flags.writeable = False
-        return rows
-
-
-def word_counts(n_rows=600):
-    """Documents that mix a topic of the first two words and a topic of the other three."""
-    random = np.random.default_rng(0)
-    topics = [[0.7, 0.3, 0, 0, 0], [0, 0, 0.5, 0.3, 0.2]]
-    return random.multinomial(30, random.dirichlet([0.2, 0.2], n_rows) @ topics).astype(float)
-
-
-def has_planted_mixes(mixes):
-    share = word_counts()[:, :2].sum(axis=1) / 30
-    np.testing.assert_allclose(
-        mixes[:, np.argmax(share @ mixes / mixes.sum(axis=0))], share, atol=0.04
-    )
-
-
-def lda(**parameters):
-    return du.LatentDirichletAllocation(2, random_state=0, **parameters)
-
-
-def same_partition_as(peer):
-    def check(labels):
-        pairs = set(zip(labels, peer.fit_predict(X), strict=True))
-        assert len(pairs) == len(set(labels)) == peer.n_clusters
-
-    return check
-
-
-def has_mahalanobis_distances(rows):
-    np.testing.assert_allclose(pdist(rows), pdist(X, "mahalanobis"), rtol=1e-3)
-
-
-def has_unit_rows_weighted_by_idf(rows):
-    expected = sklearn.feature_extraction.text.TfidfTransformer().fit_transform(X)
-    np.testing.assert_allclose(rows, expected.toarray())
-
-
-def signed_log(rows):
-    return np.sign(rows) * np.log1p(np.abs(rows))
-
-
-def levelled(n_rows=600):
-    return np.c_[blobs(n_rows)[:, :4], np.arange(n_rows) % 3]
-
-
-def has_levels_last(rows):
-    np.testing.assert_array_equal(rows, np.c_[levelled()[:, :4], np.eye(4)[np.arange(600) % 3]])
-
-
-def has_dbscans_core_rows(labels):
-    peer = sklearn.cluster.DBSCAN(1.000001 * du.suggest_eps(X)).fit(X)
-    cores = peer.core_sample_indices_
-    np.testing.assert_array_equal(labels[cores], peer.labels_[cores])
-    np.testing.assert_array_equal(labels < 0, peer.labels_ < 0)
-
-
-def is_a_sum_of_gaussians(logs):
-    peer = sklearn.neighbors.KernelDensity(bandwidth=X.var(axis=0).mean() ** 0.5 / 600 ** (1 / 9))
-    np.testing.assert_allclose(logs, peer.fit(X).score_samples(X))
-
-
-def has_numpys_counts(logs):
-    density, edges = np.histogramdd(X, 4, density=True)
-    places = tuple(np.digitize(x, column[1:-1]) for x, column in zip(X.T, edges, strict=True))
-    np.testing.assert_allclose(np.exp(logs), density[places])
-
-
-k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
-exact_pca = sklearn.decomposition.PCA(2, svd_solver="full")
-CASES = {
-    "standardize": Case(
-        du.StandardScaler(), sklearn.preprocessing.StandardScaler(), sparse_as={"with_mean": False}
-    ),
-    "normalize": Case(du.Normalizer(), sklearn.preprocessing.Normalizer()),
-    "impute": Case(du.SimpleImputer(), sklearn.impute.SimpleImputer()),
-    "log": Case(du.LogScaler(), sklearn.preprocessing.FunctionTransformer(signed_log)),
-    "one-hot": Case(du.OneHotEncoder([4], min_frequency=None), has_levels_last, make_rows=levelled),
-    "weight-columns": Case(
-        du.ColumnWeighter([1, 4, 9, 1, 1]),
-        sklearn.preprocessing.FunctionTransformer(lambda rows: rows * [1, 2, 3, 1, 1]),
-    ),
-    "whiten": Case(du.Whitener(), has_mahalanobis_distances),
-    "tfidf": Case(du.TfidfTransformer(), has_unit_rows_weighted_by_idf),
-    "pca": Case(du.PCA(2), exact_pca),
-    "pca-tsqr": Case(du.PCA(2, svd_solver="tsqr"), exact_pca),
-    "pca-randomized": Case(
-        du.PCA(2, svd_solver="randomized", n_oversamples=1, random_state=0),
-        exact_pca,
-        iterates=True,
-    ),
-    "svd": Case(du.TruncatedSVD(2), sklearn.decomposition.TruncatedSVD(2, algorithm="arpack")),
-    "kmeans": Case(du.KMeans(3, random_state=0), same_partition_as(k_means), draws_rows=True),
-    "kmeans-given": Case(
-        du.KMeans(6, init=X[:6], tol=0),
-        sklearn.cluster.KMeans(6, init=X[:6], n_init=1, tol=0),
-        iterates=True,
-    ),
-    "kmeans-restarts": Case(
-        du.KMeans(3, init="random", random_state=0),
-        same_partition_as(k_means),
-        iterates=True,
-        draws_rows=True,
-    ),
-    "minibatch-kmeans": Case(
-        du.MiniBatchKMeans(3, batch_size=200, random_state=0),
-        same_partition_as(k_means),
-        iterates=True,
-        draws_rows=True,
-    ),
-    "neighbors": Case(du.NearestNeighbors(), sklearn.neighbors.NearestNeighbors()),
-    "dbscan": Case(du.DBSCAN("auto"), has_dbscans_core_rows),
-    "density-peaks": Case(du.DensityPeaks(3), same_partition_as(k_means)),
-    "agglomerative": Case(
-        du.AgglomerativeClustering(7),
-        same_partition_as(sklearn.cluster.AgglomerativeClustering(7)),
-        memory_limit="3MB",
-    ),
-    "agglomerative-summaries": Case(
-        du.AgglomerativeClustering(3, linkage="average", exact=False, n_summaries=40),
-        same_partition_as(k_means),
-        draws_rows=True,
-    ),
-    "spectral": Case(
-        du.SpectralClustering(3, random_state=0), same_partition_as(k_means), memory_limit="12MB"
-    ),
-    "kde": Case(du.KernelDensity(), is_a_sum_of_gaussians),
-    "histogram": Case(du.HistogramDensity(4), has_numpys_counts),
-    "gmm": Case(du.GaussianMixture(3, random_state=0), same_partition_as(k_means), draws_rows=True),
-    "gmm-restarts": Case(
-        du.GaussianMixture(3, covariance_type="diag", n_init=2, random_state=0),
-        same_partition_as(k_means),
-        iterates=True,
-        draws_rows=True,
-    ),
-    "minibatch-gmm": Case(
-        du.MiniBatchGaussianMixture(3, batch_size=200, random_state=0),
-        same_partition_as(k_means),
-        iterates=True,
-        draws_rows=True,
-    ),
-    "bayesian-gmm": Case(
-        du.BayesianGaussianMixture(5, covariance_type="tied", random_state=0),
-        same_partition_as(k_means),
-        iterates=True,
-        draws_rows=True,
-    ),
-    "lda": Case(lda(max_iter=60, n_shards=2), has_planted_mixes, True, True, make_rows=word_counts),
-    "lda-batch": Case(
-        lda(learning_method="batch"), has_planted_mixes, True, True, make_rows=word_counts
-    ),
-    "lda-online": Case(
-        lda(learning_method="online"), has_planted_mixes, True, True, make_rows=word_counts
-    ),
-    "plsa": Case(du.PLSA(2, random_state=0), has_planted_mixes, True, True, make_rows=word_counts),
-    "lsa": Case(
-        du.LSA(2),
-        sklearn.pipeline.make_pipeline(
-            sklearn.feature_extraction.text.TfidfTransformer(),
-            sklearn.decomposition.TruncatedSVD(2, algorithm="arpack"),
-        ),
-        make_rows=word_counts,
-    ),
-}
 
 
 def cases(where=lambda case: True):
@@ -252,8 +59,8 @@ def main_result(model, rows):
     return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
 
 
-def fitted_result(case, rows, **weights):
-    return computed(main_result(clone(case.model).fit(rows, **weights), rows))
+def fitted_result(case, rows, like=None):
+    return computed(main_result(case.fit(rows, like), rows))
 
 
 def assert_close(result, expected, tolerance=1e-6):
@@ -280,16 +87,18 @@ def test_every_public_estimator_has_a_case():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", public_estimators().values(), ids=public_estimators())
 def test_scikit_learns_conformance_checks_pass(kind):
-    draws_rows = any(type(case.model) is kind and case.draws_rows for case in CASES.values())
+    own = [case for case in CASES.values() if type(case.model) is kind]
+    draws_rows = any(case.draws_rows for case in own)
     reason = "A seed draws other rows from repeated ones, as in scikit-learn's own k-means."
     expected = {
         f"check_sample_weight_equivalence_on_{layout}_data": reason
         for layout in ("dense", "sparse")
         if draws_rows
     }
-    # The checks feed fractions, which Gibbs sampling refuses. tests/topics rounds them for it.
-    model = kind(learning_method="batch") if kind is du.LatentDirichletAllocation else kind()
-    model = kind(2.0) if kind is du.ColumnWeighter else model  # The checks' rows have no latitude.
+    if is_classifier(model := kind(**own[0].parameters_to_check or {}) if own else kind()):
+        expected["check_classifiers_classes"] = "It uses -1 as a class, where it marks no label."
+    for case in own:
+        expected |= case.expected_failures or {}
     check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 
@@ -345,7 +154,9 @@ def test_sparse_rows_give_the_dense_result(case, layout):
     rows = np.where(np.abs(case.rows) > 1, case.rows, 0)
     model = clone(case.model).set_params(**case.sparse_as or {})
     with settings.override(block_size=6000):
-        assert_close(fitted_result(case, layout(rows)), fitted_result(Case(model, None), rows))
+        assert_close(
+            fitted_result(case, layout(rows)), fitted_result(case._replace(model=model), rows)
+        )
 
 
 @cases()
@@ -361,7 +172,7 @@ def test_other_types_give_the_float64_result(case, dtype):
 
 @cases()
 def test_results_come_in_the_kind_of_the_input(case):
-    model = clone(case.model).fit(case.rows)
+    model = case.fit(case.rows)
     expected = main_result(model, case.rows)
     assert type(expected) is np.ndarray
     assert expected.flags.writeable
@@ -384,13 +195,13 @@ def test_set_output_leaves_lazy_results_lazy(case, tmp_path):
     assert reads(tmp_path) == []
 
 
-@cases(lambda case: takes_weights(case) and not case.draws_rows)
+@cases(lambda case: takes_weights(case) and not (case.draws_rows or case.guidance))
 @pytest.mark.parametrize("lazy", [False, True])
 def test_weights_equal_repeated_rows(case, lazy):
     weights = np.arange(len(case.rows)) % 4
-    expected = main_result(clone(case.model).fit(np.repeat(case.rows, weights, axis=0)), case.rows)
+    expected = main_result(case.fit(np.repeat(case.rows, weights, axis=0)), case.rows)
     given = da.from_array(weights, chunks=77) if lazy else weights
-    model = clone(case.model).fit(in_blocks(case.rows, 4, known=False), sample_weight=given)
+    model = case.fit(in_blocks(case.rows, 4, known=False), sample_weight=given)
     assert_close(main_result(model, case.rows), expected, 1e-4)
 
 
@@ -399,14 +210,15 @@ def test_weights_equal_repeated_rows(case, lazy):
 def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
     if getattr(case.model, "learning_method", None) == "gibbs":  # A sweep is hundreds of tasks.
         case = case._replace(model=clone(case.model).set_params(max_iter=4))
-    rows = in_blocks(case.make_rows(6000), 10, delay=0.005)
-    expected = clone(case.model).fit(rows)
+    case = case._replace(make_rows=partial(case.make_rows, 6000))
+    rows = in_blocks(case.rows, 10, delay=0.005)
+    expected = case.fit(rows)
     tight = {"dunsup.memory-limit": case.memory_limit}
     for config in {"scheduler": "sync"}, {"num_workers": 4}, tight:
         with dask.config.set(config):
-            assert_same_bits(clone(case.model).fit(rows), expected)
+            assert_same_bits(case.fit(rows), expected)
     with on_cluster():
-        model = clone(case.model).fit(rows)
+        model = case.fit(rows)
         result = computed(main_result(model, rows))
     assert_same_bits(model, expected)
     np.testing.assert_array_equal(result, computed(main_result(expected, rows)))
@@ -416,14 +228,14 @@ def test_the_scheduler_and_the_memory_limit_change_no_bit(case, on_cluster):
 @pytest.mark.parametrize("where", ["threads", "cluster"])
 def test_a_fit_reads_each_block_once(case, where, on_cluster, tmp_path):
     with on_cluster() if where == "cluster" else listening():
-        clone(case.model).fit(in_blocks(case.rows, 5, log=tmp_path, known=False))
+        case.fit(in_blocks(case.rows, 5, log=tmp_path, known=False))
     assert reads(tmp_path) == list(range(5))
 
 
 @cases()
 @pytest.mark.parametrize("store", ["save", "pickle"])
 def test_a_stored_model_is_the_same_model(case, store, tmp_path):
-    model = clone(case.model).fit(dd.from_pandas(frame(case.rows), npartitions=3))
+    model = case.fit(dd.from_pandas(frame(case.rows), npartitions=3))
     if store == "save":
         du.save(model, tmp_path / "model.zarr")
         loaded = du.load(tmp_path / "model.zarr")
@@ -441,14 +253,13 @@ def test_a_stored_model_is_the_same_model(case, store, tmp_path):
 def test_an_interrupted_fit_resumes_to_the_same_bits(case, tmp_path):
     rows, undisturbed, resumed = in_blocks(case.rows, 3), [], []
     with listening(undisturbed.append):
-        expected = clone(case.model).fit(rows)
+        expected = case.fit(rows)
     with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
-        model = clone(case.model)
         with pytest.raises(KeyboardInterrupt), after_iterations(2, interrupt):
-            model.fit(rows)
+            case.fit(rows)
         assert list(tmp_path.iterdir())
         with listening(resumed.append):
-            assert_same_bits(model.fit(rows), expected)
+            assert_same_bits(case.fit(rows), expected)
     steps = [sum(e.unit == "iterations" for e in events) for events in (undisturbed, resumed)]
     assert steps[1] == steps[0] - 2
     assert not list(tmp_path.iterdir())
@@ -468,7 +279,7 @@ def test_a_step_leaves_the_state_before_it_fit_to_be_saved(case, tmp_path, monke
     states = []
     monkeypatch.setattr(Checkpoint, "update", update)
     with settings.override(checkpoint_directory=tmp_path):
-        clone(case.model).fit(in_blocks(case.rows, 3))
+        case.fit(in_blocks(case.rows, 3))
     assert len(states) > 2
 
 
@@ -481,19 +292,20 @@ def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
     rows = case.rows.copy()
     rows[591, 3] = value
     layout = layout if takes_sparse_rows(case) else da.from_array
-    rows, model = layout(rows, (60, 5)), clone(case.model)
+    rows = layout(rows, (60, 5))
     with settings.override(block_size=2400):
         with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
-            computed(main_result(model.fit(rows), rows))
+            computed(main_result(case.fit(rows), rows))
         with pytest.raises(ValueError, match=f"row 591, column 3: .*{word}"):
-            computed(main_result(model.fit(case.rows), rows))
+            computed(main_result(case.fit(case.rows), rows))
 
 
 @cases(lambda case: not isinstance(case.model, du.Normalizer))
 def test_a_fit_that_fails_leaves_no_model(case):
-    model = clone(case.model).fit(case.rows)
+    model = case.fit(case.rows)
+    guidance = case.guidance(case.rows) if case.guidance else {}
     with pytest.raises(ValueError, match="no rows"):
-        model.fit(in_blocks(case.rows[:0], [0, 0], known=False))
+        model.fit(in_blocks(case.rows[:0], [0, 0], known=False), **guidance)
     with pytest.raises(NotFittedError):
         main_result(model, case.rows)
 
@@ -509,7 +321,7 @@ def test_a_fit_that_fails_leaves_no_model(case):
 )
 def test_bad_weights_are_refused(case, weights, message):
     with pytest.raises(ValueError, match=message):
-        clone(case.model).fit(case.rows, sample_weight=weights)
+        case.fit(case.rows, sample_weight=weights)
 
 
 @cases()
@@ -518,7 +330,7 @@ def test_bad_weights_are_refused(case, weights, message):
 def test_repeated_rows_give_finite_results_or_a_reason(case, n_distinct):
     rows = np.repeat(case.rows[:n_distinct], 50, axis=0)
     try:
-        result = fitted_result(case, rows)
+        result = fitted_result(case, rows, like=rows)
     except ValueError as error:
         assert "same" in str(error)
     else:
@@ -528,5 +340,5 @@ def test_repeated_rows_give_finite_results_or_a_reason(case, n_distinct):
 @cases(lambda case: not isinstance(case.model, du.Normalizer))
 def test_work_over_the_memory_limit_is_refused_before_a_read(case, tmp_path):
     with settings.override(memory_limit="10kB"), pytest.raises(MemoryError, match="needs about"):
-        clone(case.model).fit(in_blocks(case.rows, 2, log=tmp_path))
+        case.fit(in_blocks(case.rows, 2, log=tmp_path))
     assert reads(tmp_path) == []
