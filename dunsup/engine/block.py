@@ -121,6 +121,8 @@ class Schema(NamedTuple):
     """The shape that a row had, and its coordinates, if it was an image or a map."""
     raw_counts: bool = False
     """Whether the rows are cells' counts of molecules, as they were measured."""
+    classes: tuple[str, ...] | None = None
+    """The words that the numbers of the first column stand for, if it holds labels."""
 
     @classmethod
     def of_text(cls, **others: Any) -> Schema:
@@ -152,6 +154,12 @@ class Schema(NamedTuple):
     def flat(self, values: Array) -> Array:
         """Rows of the array that this is the schema `of`, laid flat."""
         return values.reshape(len(values), *self.row_shape)
+
+    def worded(self, values: Rows) -> Rows:
+        """The values as users get them: a column of labels has the words of its `classes`."""
+        return (
+            np.array(self.classes, object)[values] if self.classes and values.ndim == 1 else values
+        )
 
     def no_rows(self) -> Rows:
         """The values of an empty block."""

@@ -100,14 +100,15 @@ def to_array(data: Dataset) -> Any:
 
     plan, schema = data.layout, data.schema
     blocks = range(len(plan.parts))
-    graph, keys = passes.block_tasks(plan, _values, f"rows-{uuid.uuid4().hex}", blocks)
+    work = partial(_words, schema) if schema.classes else _values
+    graph, keys = passes.block_tasks(plan, work, f"rows-{uuid.uuid4().hex}", blocks)
     # An array of the right form is rebuilt on our graph, as `persist` would rebuild it.
     form = dask.array.arange(len(blocks), chunks=1).map_blocks(
         _values,
         name=f"dunsup-{uuid.uuid4().hex}",
         chunks=(tuple(plan.lengths or [math.nan] * len(blocks)), *((n,) for n in schema.row_shape)),
         new_axis=list(range(1, 1 + len(schema.row_shape))),
-        meta=schema.no_rows(),
+        meta=schema.worded(schema.no_rows()),
     )
     for key, ours in zip(flatten(form.__dask_keys__()), keys, strict=True):
         graph[key] = Alias(key, ours)
@@ -225,6 +226,10 @@ def _values(load: Callable[[], Block], _: Any) -> Rows:
     return load().values.copy()  # A block's arrays are read-only.
 
 
+def _words(schema: Schema, load: Callable[[], Block], _: Any) -> Rows:
+    return schema.worded(load().values)
+
+
 def _map_partition(
     kernel: Callable[[Block], Rows], schema: Schema, result: Schema, part: Any
 ) -> Any:
@@ -244,4 +249,5 @@ def _labelled(values: Any, index: Any, schema: Schema) -> Any:
 
     if schema.row_shape:
         return pandas.DataFrame(values, index=index, columns=schema.names)
-    return pandas.Series(values, index=index, name=schema.names[0] if schema.names else None)
+    name, dtype = schema.names[0] if schema.names else None, object if schema.classes else None
+    return pandas.Series(schema.worded(values), index=index, name=name, dtype=dtype)

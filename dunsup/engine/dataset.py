@@ -124,10 +124,10 @@ class Dataset:
             return np.concatenate(self.sum(_listed_text, allow_empty=True) or [np.empty(0, object)])
         if self.schema.sparse or plan.lengths is None or current_scheduler() != Threads():
             values = stack(self.sum(_listed_values, allow_empty=True) or [self.schema.no_rows()])
-            return values if _is_writable(values) else values.copy()
+            return self.schema.worded(values if _is_writable(values) else values.copy())
         values = np.empty((sum(plan.lengths), *self.schema.row_shape), self.dtype)
         self.sum(_copy_into, values, allow_empty=True)
-        return values
+        return self.schema.worded(values)
 
     def to_dask(self) -> Any:
         """The values as a lazy Dask array, with a chunk for each block. It uses no cache."""
