@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +11,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from dunsup.wording import listed, nearest
+
 TEXT = "text"
 """The column of documents if none is named, and the name that plain text goes by."""
+IN_ALL_FILES = " All files must have it, or pass --exclude."
 
-_NAMES_SHOWN = 16
 # The levels of a categorical column travel among the ids until they are encoded. This key of a
 # field's metadata marks them, and says whether the column is an id as well.
 _LEVELS, _ONLY, _ALSO_ID = b"dunsup.levels", b"only", b"also an id"
@@ -164,7 +165,7 @@ def select(
     if has_features and not features and not levels:
         found = listed(f'"{name}" ({reason})' for name, reason in left_out.items())
         raise ValueError(f"{next(iter(layouts))} has no column of numbers to use. It has {found}.")
-    require_in_all(layouts, features, " All files must have it, or pass --exclude.")
+    require_in_all(layouts, features, IN_ALL_FILES)
 
     ids = options.ids
     if ids is None:
@@ -201,13 +202,6 @@ def require_distinct(file: str, names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(f'{file} has {count} columns named "{name}". Rename all but one.')
-
-
-def listed(items: Iterable[str]) -> str:
-    """The first few items, and how many follow."""
-    items = list(items)
-    rest = len(items) - _NAMES_SHOWN
-    return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _whole_array(layouts: Mapping[str, Columns], options: ReadOptions) -> Selection | None:
@@ -284,11 +278,9 @@ def require_in_all(layouts: Mapping[str, Columns], names: Sequence[str], advice:
 
 def _no_column(file: str, missing: list[str], columns: Columns, advice: str = "") -> ValueError:
     known = dict.fromkeys(column.within or name for name, column in columns.items())
-    by_spelling = {name.casefold(): name for name in known}
-    near = difflib.get_close_matches(missing[0].casefold(), by_spelling, n=1, cutoff=0.75)
     hint = f"Its columns are {listed(known)}."
-    if near and len(missing) == 1:
-        hint = f'The nearest name is "{by_spelling[near[0]]}".'
+    if len(missing) == 1 and (near := nearest(missing[0], known, 0.75)):
+        hint = f'The nearest name is "{near}".'
     names = listed(f'"{name}"' for name in missing)
     return ValueError(f"{file} has no column {names}. {hint}{advice}")
 

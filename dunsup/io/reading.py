@@ -20,7 +20,7 @@ from dunsup.engine.job import Probe
 from dunsup.engine.sources import Origin
 from dunsup.io import foreign, places
 from dunsup.io.arrays.dense import grid_of
-from dunsup.io.columns import TEXT, ReadOptions, Selection, holds_levels, is_id, listed, select
+from dunsup.io.columns import TEXT, ReadOptions, Selection, holds_levels, is_id, select
 from dunsup.io.files import File, Paths, find_files
 from dunsup.io.format import Format, Input, Piece
 from dunsup.io.formats import CSV, PLAIN, format_by_content, format_of
@@ -29,6 +29,7 @@ from dunsup.io.sparse import words
 from dunsup.io.sparse.rows import SparseInput
 from dunsup.io.spelling import respelt
 from dunsup.storage.atomic import PathLike
+from dunsup.wording import listed
 
 Names: TypeAlias = str | int | Iterable[str | int]
 
@@ -192,7 +193,7 @@ def open_inputs(files: Sequence[File], options: ReadOptions) -> Sequence[Input]:
         if len(sparse) < len(inputs):
             raise ValueError(f"{sparse[0].file.name} is sparse, and other inputs are dense.")
         _require_suits_sparse(sparse[0], options)
-        words.name_columns(sparse, options)
+        words.name_columns(sparse, options.vocabulary)
     elif options.vocabulary is not None:
         raise ValueError(
             f"A vocabulary names the columns of a sparse matrix, and {first.file.name} is read as "
@@ -226,13 +227,13 @@ def dataset_of(
     get their file and number for want of other ids. `wanted_words` are the columns that a sparse
     matrix is to have, whether its files have them or not.
     """
-    first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
-    if isinstance(first, SparseInput):
-        selection = select(columns, ReadOptions(options.ids), has_features=False)
+    if sparse := [input for input in inputs if isinstance(input, SparseInput)]:
+        inputs = words.matched(sparse, options, needs_all=not wanted_words)
     else:
         inputs = respelt(inputs, options.names)
-        first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
-        selection = select(columns, options, has_features=options.text is None)
+    first, columns = inputs[0], {input.file.name: input.columns for input in inputs}
+    of_columns = ReadOptions(options.ids) if sparse else options
+    selection = select(columns, of_columns, has_features=not sparse and options.text is None)
     if selection.features or selection.levels:
         _tell(selection, first)
     size = cutting.block_bytes(sum(input.nbytes(selection) for input in inputs))

@@ -13,11 +13,11 @@ from sklearn.base import OneToOneFeatureMixin
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.estimator.caller import users_level
-from dunsup.io.columns import listed
 from dunsup.io.gaps import gap_positions
 from dunsup.numerics.arrays import Rows, Vector, float_type, require_finite
 from dunsup.numerics.moments import require_weight
 from dunsup.preprocessing.choosing import names_or_numbers
+from dunsup.wording import listed
 
 _log = logging.getLogger(__name__)
 

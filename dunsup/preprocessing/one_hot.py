@@ -18,11 +18,12 @@ from dunsup.engine import Block, Dataset, Schema, collections
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, Share
-from dunsup.io.columns import holds_levels, is_id, listed
+from dunsup.io.columns import holds_levels, is_id
 from dunsup.io.frames import rows_of
 from dunsup.numerics.moments import require_weight
 from dunsup.preprocessing.choosing import chosen, names_or_numbers
 from dunsup.preprocessing.levels import Source, census, encoded
+from dunsup.wording import listed
 
 _MOST_COLUMNS = 10_000
 

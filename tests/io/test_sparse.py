@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 from pathlib import Path
 
@@ -164,3 +165,17 @@ def test_wide_sparse_rows_are_not_made_dense():
         pytest.raises(MemoryError, match=r"\.npz"),
     ):
         du.write(scipy.sparse.eye_array(5000), "a.csv")
+
+
+def test_files_are_matched_by_word_in_any_order_and_type():
+    for name, columns, dtype in ("a", [0, 1, 2], int), ("b", [2, 0, 1], "f4"), ("c", [2, 1], int):
+        names = np.frombuffer(json.dumps([WORDS[j] for j in columns]).encode(), np.uint8)
+        scipy.sparse.save_npz(name, scipy.sparse.csr_array(COUNTS[:, columns].astype(dtype)))
+        np.savez(name, **dict(np.load(f"{name}.npz")), feature_names=names)
+    data = du.read(["a.npz", "b.npz"])
+    assert data.feature_names == WORDS[:3]
+    np.testing.assert_array_equal(data.compute().toarray(), np.tile(COUNTS[:, :3], (2, 1)))
+    with pytest.raises(ValueError, match=r'c\.npz has no column "wörd0".*--exclude'):
+        du.read("*.npz")
+    rows = du.read("*.npz", exclude="wörd0").compute()
+    np.testing.assert_array_equal(rows.toarray(), np.tile(COUNTS[:, 1:3], (3, 1)))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping, Sequence
 
-from dunsup.io.columns import listed
 from dunsup.io.files import File
+from dunsup.wording import listed, nearest
 
 
 def chosen(file: File, shapes: Mapping[str, Sequence[int]], name: str | None) -> str:
@@ -24,10 +23,8 @@ def chosen(file: File, shapes: Mapping[str, Sequence[int]], name: str | None) ->
     )
     if found:
         raise ValueError(f"{file.name} holds {len(found):,} arrays: {offer}. Name one in --array.")
-    near = difflib.get_close_matches(wanted, shapes, n=1, cutoff=0.75)
-    hint = (
-        f'The nearest name is "{near[0]}".' if near else f"Name one of these in --array: {offer}."
-    )
+    near = nearest(wanted, shapes, 0.75)
+    hint = f'The nearest name is "{near}".' if near else f"Name one of these in --array: {offer}."
     raise ValueError(f'{file.name} has no array "{name}". {hint}')
 
 

@@ -18,12 +18,13 @@ from dunsup.io.arrays.compressed import CompressedInput, Layout, layout_of
 from dunsup.io.arrays.dense import ArrayInput
 from dunsup.io.arrays.naming import chosen
 from dunsup.io.arrays.stored import Index, Labels, Stored, Tree, as_arrow
-from dunsup.io.columns import Column, ReadOptions, listed
+from dunsup.io.columns import Column, ReadOptions
 from dunsup.io.format import Input
 from dunsup.io.single_cell import genes
 from dunsup.io.sparse.labelled import LabelledInput
 from dunsup.io.tables import number_column
 from dunsup.numerics.arrays import Array
+from dunsup.wording import listed
 
 _CELLS = "obs_names"
 

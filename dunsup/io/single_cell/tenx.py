@@ -21,12 +21,13 @@ import pyarrow.csv
 from dunsup.io.arrays.compressed import CompressedInput, Layout
 from dunsup.io.arrays.naming import chosen, only_one
 from dunsup.io.arrays.stored import Labels, Tree, as_arrow
-from dunsup.io.columns import Column, ReadOptions, listed
+from dunsup.io.columns import Column, ReadOptions
 from dunsup.io.files import File, companions
 from dunsup.io.single_cell import genes
 from dunsup.io.sparse import coordinates
 from dunsup.io.sparse.labelled import LabelledInput
 from dunsup.io.sparse.rows import SparseInput
+from dunsup.wording import listed
 
 _EXPRESSION = "Gene Expression"
 _BARCODE = "barcode"

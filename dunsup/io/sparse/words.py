@@ -6,16 +6,18 @@ import gzip
 import re
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from dunsup.engine import Block, Dataset, Schema
-from dunsup.io.columns import Column, ReadOptions, require_in_all
+from dunsup.io.columns import IN_ALL_FILES, Column, ReadOptions, Selection, require_in_all
 from dunsup.io.csv.head import GZIP_START
 from dunsup.io.files import find_files
+from dunsup.io.format import Piece
 from dunsup.io.sparse.rows import SparseInput
 from dunsup.numerics.arrays import Rows, Vector
 
@@ -41,19 +43,56 @@ def read_vocabulary(path: str) -> tuple[str, ...]:
     return tuple(line.partition("\t")[0].strip() for line in lines)
 
 
-def name_columns(inputs: Sequence[SparseInput], options: ReadOptions) -> None:
-    """Give all inputs the vocabulary's words, if there is one, and check that they agree."""
+def name_columns(inputs: Sequence[SparseInput], vocabulary: Sequence[str] | None) -> None:
+    """Give all inputs the vocabulary's words. Inputs with no words must be equally wide."""
     first = inputs[0]
     for input in inputs:
-        if options.vocabulary is not None:
-            input.words = _fitting(tuple(options.vocabulary), input)
-        if (input.n_columns, input.words, input.dtype) != (
-            first.n_columns,
-            first.words,
-            first.dtype,
-        ):
+        if vocabulary is not None:
+            input.words = _fitting(tuple(vocabulary), input)
+        if (input.words is None) != (first.words is None):
+            named, bare = (first, input) if first.words else (input, first)
             raise ValueError(
-                f"{first.file.name} and {input.file.name} differ in their columns or their type."
+                f"{named.file.name} names its columns and {bare.file.name} does not. If they have "
+                "one order, pass --vocabulary."
+            )
+        if input.words is None and input.n_columns != first.n_columns:
+            raise ValueError(
+                f"{first.file.name} has {first.n_columns:,} columns and {input.file.name} has "
+                f"{input.n_columns:,}."
+            )
+
+
+def matched(
+    inputs: Sequence[SparseInput], options: ReadOptions, *, needs_all: bool
+) -> Sequence[SparseInput]:
+    """The inputs with one type, and with their words in the order in which they are first met."""
+    if len({(input.words, input.dtype) for input in inputs}) == 1:
+        return inputs
+    words = tuple(dict.fromkeys(word for input in inputs for word in input.words or ()))
+    excluded = set(options.exclude)
+    needed = [word for word in options.columns or words if word not in excluded]
+    for input in inputs if needs_all and words else ():
+        known = dict.fromkeys(input.words or (), Column(None, None))
+        require_in_all({input.file.name: known}, needed, IN_ALL_FILES)
+    dtype = np.result_type(*{input.dtype for input in inputs})
+    return [_Matched(input, words, dtype) for input in inputs]
+
+
+class _Matched(SparseInput):
+    """Another input's rows, with these words as their columns if it has words."""
+
+    def __init__(self, input: SparseInput, words: tuple[str, ...], dtype: np.dtype[Any]) -> None:
+        self._input, self.words, self.dtype = input, words or None, dtype
+        self.file, self.columns, self.counted = input.file, input.columns, input.counted
+        self.n_rows, self.n_columns = input.n_rows, len(words) or input.n_columns
+        self.n_entries, self.raw_counts = input.n_entries, input.raw_counts
+
+    def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
+        own = self._input.words
+        targets = _targets(own, self.words) if own and self.words else np.arange(self.n_columns)
+        for piece in self._input.pieces(selection, block_bytes):
+            yield piece._replace(
+                load=partial(_load, piece.load, targets, self.n_columns, self.dtype)
             )
 
 
@@ -73,13 +112,12 @@ def with_words(data: Dataset, words: Sequence[str]) -> Dataset:
     """Counts with a column for each of these words. One that the input lacks counts 0."""
     if tuple(words) == data.schema.names:
         return data
-    columns = {word: column for column, word in enumerate(words)}
-    targets = np.array([columns.get(name, -1) for name in data.schema.names or ()], np.int32)
+    targets, n_words = _targets(data.schema.names or (), words), len(set(words))
     if not (targets >= 0).any():
         raise ValueError("The input has none of the wanted words. Check its vocabulary.")
-    if absent := len(columns) - len(np.unique(targets[targets >= 0])):
+    if absent := n_words - len(np.unique(targets[targets >= 0])):
         warnings.warn(
-            f"The input lacks {absent:,} of the {len(columns):,} words, which count as 0.",
+            f"The input lacks {absent:,} of the {n_words:,} words, which count as 0.",
             stacklevel=2,
         )
     schema = Schema(
@@ -103,6 +141,17 @@ def _fitting(words: tuple[str, ...], input: SparseInput) -> tuple[str, ...]:
             f"{len(words):,} words. It needs one line for each, and no header."
         )
     return words
+
+
+def _targets(names: Sequence[str], words: Sequence[str]) -> Vector:
+    """The position of each name among the words, or -1."""
+    columns = {word: column for column, word in enumerate(words)}
+    return np.array([columns.get(name, -1) for name in names], np.int32)
+
+
+def _load(load: Callable[[], Block], targets: Vector, n_columns: int, dtype: Any) -> Block:
+    block = load()
+    return block._replace(values=_moved(targets, n_columns, block).astype(dtype, copy=False))
 
 
 def _moved(targets: Vector, n_columns: int, block: Block) -> Rows:
