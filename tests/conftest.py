@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import distributed
@@ -5,9 +6,12 @@ import pytest
 from hypothesis import settings
 
 from dunsup.engine.local import local_cluster
+from dunsup.numerics import notice
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+# Whether a test has kernels to compile depends on the tests before it.
+logging.getLogger(notice.LOGGER).disabled = True
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,13 @@ from typing import Any, TypeVar
 import numba
 import platformdirs
 
+from dunsup.numerics import notice
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DEFINES_KERNELS = re.compile(rb"^@(kernel|inlined|intrinsic)", re.MULTILINE)
+
+notice.listen()
 
 
 def kernel(function: Function) -> Function:

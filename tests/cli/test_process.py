@@ -29,7 +29,7 @@ def test_help_and_version_import_no_numerical_library(flag):
     ],
 )
 def test_a_stopped_job_leaves_nothing(number, options, tmp_path):
-    line = f"-m dunsup generate blobs --rows 200000000 --columns 8 {options}"
+    line = f"-m dunsup generate blobs --rows 200000000 --columns 8 --quiet {options}"
     with subprocess.Popen(
         [sys.executable, *line.split()],
         cwd=tmp_path,
@@ -45,3 +45,13 @@ def test_a_stopped_job_leaves_nothing(number, options, tmp_path):
         errors = job.communicate(timeout=60)[1]
     assert (job.returncode, errors) == (128 + number, "Stopped.\n")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_only_the_first_run_compiles_and_it_says_so_once(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n3,5\n4,4\n")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for options, count in ("--workers 2", 1), ("", 0):
+        line = [sys.executable, "-m", "dunsup", "fit", "standardize", "rows.csv", *options.split()]
+        done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, check=True)
+        assert done.stderr.count(b"Compiling kernels") == count
+    assert all("moments" in file.name for file in (tmp_path / "cache").rglob("*.nbi"))

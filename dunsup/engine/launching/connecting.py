@@ -36,6 +36,7 @@ from dunsup.engine.launching.config import (
 from dunsup.engine.launching.fleet import Fleet
 from dunsup.engine.launching.tls import Credentials
 from dunsup.engine.roster import Roster
+from dunsup.numerics import notice
 from dunsup.stopping import stopping_cleanly
 
 # Dask takes a worker's data to disk at this share of its memory, and pauses it a little above.
@@ -114,6 +115,8 @@ def connected(
             client = _start_here(config, stack)
             share = local.default_limit(len(Roster.of(client).threads()))
             _bound_memory(client, stack, config.memory or process_limit or share, process_limit)
+        if not isinstance(config, Joined):
+            client.forward_logging(notice.LOGGER)
         yield client
 
 
