@@ -41,6 +41,7 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    footer: bool | None = None
     where: str | None = None
     missing: str = "error"
     """Only "drop" changes what is read."""
@@ -83,6 +84,8 @@ class Column(NamedTuple):
     nullable: bool = False
     within: str = ""
     """The column of lists of which it is an entry."""
+    is_guessed: bool = False
+    """Whether later rows could show that `aside` is wrong, as it was told from the first."""
 
 
 Columns: TypeAlias = Mapping[str, Column]
@@ -102,6 +105,11 @@ class Selection(NamedTuple):
     text: str | None = None
     drops_rows: bool = False
     """Whether rows with gaps will be left out."""
+    guessed: tuple[str, ...] | None = None
+    """The columns whose part is only guessed, so that reading has to check it.
+
+    It is None if the features are named, and so do not depend on what the files hold.
+    """
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -175,6 +183,8 @@ def select(
         role = {_LEVELS: _ALSO_ID if name in ids else _ONLY}
         fields[name] = fields[name].with_nullable(True).with_metadata(role)
     dtypes = {name: _feature_type(name, layouts) for name in [*features, *weights]}
+    settled = {*options.names, *(name for name in known if name.lower() == "id")}
+    guessed = tuple(n for n, column in known.items() if column.is_guessed and n not in settled)
     return Selection(
         tuple(features),
         tuple(dtypes[name] for name in features),
@@ -184,6 +194,7 @@ def select(
         left_out,
         options.text,
         options.missing == "drop",
+        guessed if has_features and options.columns is None else None,
     )
 
 

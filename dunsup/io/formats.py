@@ -5,12 +5,14 @@ import re
 
 from dunsup.io import csv, hdf5, jsonl, npy, parquet, plain, zarr
 from dunsup.io.columns import ReadOptions
-from dunsup.io.csv.head import read_head, separator_around
+from dunsup.io.csv.head import read_head, sniff_header
+from dunsup.io.csv.records import Dialect
 from dunsup.io.files import File
 from dunsup.io.format import Format
 from dunsup.io.lines import HEAD_BYTES
 from dunsup.io.single_cell import tenx
 from dunsup.io.sparse import coordinates, ldac, npz
+from dunsup.io.spelling import spelling
 from dunsup.storage.atomic import PathLike
 
 
@@ -80,6 +82,8 @@ def format_by_content(file: File, options: ReadOptions) -> Format | None:
         )
     if file.folder:
         return None
-    return (
-        CSV if separator_around(options.text, read_head(file, HEAD_BYTES, wanted="text")) else None
-    )
+    head = read_head(file, HEAD_BYTES, wanted="text")
+    header = next(filter(None, head.text.splitlines()), b"")
+    records = Dialect(sniff_header(options.text, header), head.newline).cells(header)
+    names = {spelling(cell) for _, cells in records for cell in cells}
+    return CSV if spelling(options.text) in names else None

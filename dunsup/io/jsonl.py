@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from shlex import quote
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +17,23 @@ import pyarrow.json
 from dunsup.engine import Block
 from dunsup.engine.inputs import TEXT_GROWTH
 from dunsup.io.columns import Column, Columns, ReadOptions, Selection
+from dunsup.io.csv import cells
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.files import File
 from dunsup.io.format import Piece, row_bytes
 from dunsup.io.lines import LineFile, LineNumbers, filled_lines, split_lines
+from dunsup.io.spelling import spelling
 from dunsup.io.tables import block_of_table
+from dunsup.wording import shortened
+
+Records: TypeAlias = Sequence[tuple[int, dict[str, Any]]]
+"""Objects, each with the number of its line."""
 
 _JUDGED_LINES = 1000
 _LEAST_LINES = 4
+_SEARCH_STEP = 2**22
 _FLOAT = np.dtype(np.float64)
+_NUMBERS = pa.int64(), pa.float64()
 _KINDS = {
     pa.bool_(): ("true or false", (bool,)),
     pa.int64(): ("a whole number", (int,)),
@@ -33,14 +42,30 @@ _KINDS = {
 }
 
 
+class _Start(NamedTuple):
+    """What the first lines have shown."""
+
+    gaps: frozenset[str]
+    words: Mapping[str, Sequence[str]]
+    """For each of their fields, some of its different words."""
+
+
 class JsonInput:
     """One file with an object on each line."""
 
     named, flat, counted = True, False, False
     columns: Columns
+    start: _Start
 
     def __init__(self, lines: LineFile) -> None:
         self.file, self._lines = lines.file, lines
+
+    def has_field(self, name: str) -> bool:
+        """Whether any line may have a field. The file is read until one is found."""
+        ranges = self._lines.ranges(-(-self._lines.text_bytes // _SEARCH_STEP))
+        keys = {json.dumps(name, ensure_ascii=escapes).encode() for escapes in (False, True)}
+        texts = map(ranges.text, range(len(ranges)))
+        return any(key in text for text in texts for key in keys)
 
     def nbytes(self, selection: Selection) -> int:
         growth = row_bytes(selection) / self._lines.line_bytes
@@ -49,6 +74,7 @@ class JsonInput:
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
         kinds = {name: self.columns[name].id_type for name in selection.needed}
         kinds |= {name: pa.float64() for name in selection.numbers if kinds[name] != pa.bool_()}
+        kinds |= dict.fromkeys(selection.guessed or (), pa.string())
         kinds |= dict(zip(selection.ids.names, selection.ids.types, strict=True))
         if selection.text is not None:
             kinds[selection.text] = pa.large_string()
@@ -56,7 +82,7 @@ class JsonInput:
         ranges = self._lines.ranges(-(-nbytes // block_bytes))
         for index in range(len(ranges)):
             n_rows = 1 + int(self._lines.text_bytes / self._lines.line_bytes / len(ranges))
-            load = partial(_load, ranges, pa.schema(kinds), selection, index)
+            load = partial(_load, ranges, pa.schema(kinds), self.start, selection, index)
             yield Piece(load, n_rows, nbytes // len(ranges))
 
 
@@ -73,9 +99,15 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[JsonInput]:
                 samples.setdefault(name, []).append(value)
     if room == _JUDGED_LINES:
         raise ValueError(f"{files[0].name} is empty.")
-    columns = {name: _column(values, name == options.text) for name, values in samples.items()}
+    gaps, known = frozenset([*cells.GAPS, *options.na_values]), set(map(spelling, samples))
+    for name in [] if room else [*(options.columns or ()), *options.exclude]:
+        if spelling(name) not in known and any(input.has_field(name) for input in inputs):
+            samples[name] = []
+    columns = {n: _column(values, gaps, n == options.text) for n, values in samples.items()}
+    texts = {n: (v for v in values if isinstance(v, str)) for n, values in samples.items()}
+    start = _Start(gaps, {name: cells.first_words(text, gaps) for name, text in texts.items()})
     for input in inputs:
-        input.columns = columns
+        input.columns, input.start = columns, start
     return inputs
 
 
@@ -83,7 +115,7 @@ def _first_line(file: File, line: int) -> str:
     return f"{file.name}, line {line + 1:,}"
 
 
-def _column(values: list[Any], is_text: bool) -> Column:
+def _column(values: list[Any], gaps: frozenset[str], is_text: bool) -> Column:
     kinds = set(map(type, values)) - {type(None)}
     if is_text:  # Any other value is reported with its line.
         return Column(None, pa.string(), "text", True)
@@ -97,32 +129,70 @@ def _column(values: list[Any], is_text: bool) -> Column:
         return Column(None, pa.string(), "codes", True)
     if kinds and kinds <= {int, float}:
         return Column(_FLOAT, pa.float64(), "", True)
-    # In doubt it is numbers, since a word among them is then reported, and not dropped with them.
-    if 2 * sum(type(value) in (int, float) for value in values) > len(values):
+    strings = [value for value in values if isinstance(value, str)]
+    if _are_numbers([value for value in values if type(value) in (int, float)], strings, gaps):
         return Column(_FLOAT, pa.string(), "", True)
-    return Column(_FLOAT, pa.string(), "text" if kinds else "empty", True)
+    return Column(_FLOAT, pa.string(), "text" if kinds else "empty", True, is_guessed=True)
 
 
-def _load(ranges: Ranges, schema: pa.Schema, selection: Selection, index: int) -> Block:
+def _are_numbers(numbers: Sequence[float], strings: Iterable[str], gaps: frozenset[str]) -> bool:
+    """In doubt they are, since a word among them is then reported, and not dropped with them."""
+    words = [string for string in strings if string not in gaps]
+    return bool(numbers) and (len(numbers) >= len(words) or len(set(words)) <= cells.FEW_WORDS)
+
+
+def _load(
+    ranges: Ranges, schema: pa.Schema, start: _Start, selection: Selection, index: int
+) -> Block:
     text, origin = ranges.text(index), LineNumbers(ranges, index, skips_blanks=True)
-    table = _by_arrow(text, schema, selection, ranges.dialect.newline)
+    table = _by_arrow(text, schema, start, selection, ranges.dialect.newline)
     if table is None:
-        table = _by_python(text.split(ranges.dialect.newline), schema, selection, origin.place)
+        records = list(_records(text.split(ranges.dialect.newline), origin.place))
+        if selection.guessed is not None:
+            _refuse_late_numbers(records, start, selection.guessed, origin.place)
+        table = _by_python(records, schema, start.gaps, selection, origin.place)
     return block_of_table(table, selection, origin)
 
 
-def _by_arrow(text: bytes, schema: pa.Schema, selection: Selection, end: bytes) -> pa.Table | None:
+def _refuse_late_numbers(
+    records: Records, start: _Start, guessed: Collection[str], place: Callable[[int], str]
+) -> None:
+    """Raise if a field has numbers here that had none in the first lines."""
+    numbers: dict[str, list[Any]] = {}
+    for _, record in records:
+        for name, value in record.items():
+            if type(value) in (int, float) and (name in guessed or name not in start.words):
+                numbers.setdefault(name, []).append(value)
+    for name, found in numbers.items():
+        words = start.words.get(name, ())
+        later = (record[name] for _, record in records if isinstance(record.get(name), str))
+        if _are_numbers(found, [*words, *later], start.gaps):
+            line = next(number for number, record in records if record.get(name) is found[0])
+            fault = (
+                f"here stands {found[0]}, and the first lines have no number for it. If it is a "
+                f"feature, name the features in --columns. If not, pass --exclude {quote(name)}."
+            )
+            fault = cells.late_number(found[0], words[0], name) if words else fault
+            raise ValueError(f'{place(line)}, field "{name}": {fault}')
+
+
+def _by_arrow(
+    text: bytes, schema: pa.Schema, start: _Start, selection: Selection, end: bytes
+) -> pa.Table | None:
     """The rows, unless a line is broken or needs a closer look."""
     if set(selection.numbers) & {field.name for field in schema if field.type == pa.string()}:
         return None
+    others = "ignore" if selection.guessed is None else "infer"
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(text),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior=others),
         )
         table.validate(full=True)
     except pa.ArrowInvalid:
+        return None
+    if any(field.name not in start.words and field.type in _NUMBERS for field in table.schema):
         return None
     lines = split_lines(text, end)
     filled = filled_lines(lines)
@@ -139,12 +209,16 @@ def _by_arrow(text: bytes, schema: pa.Schema, selection: Selection, end: bytes) 
 
 
 def _by_python(
-    lines: list[bytes], schema: pa.Schema, selection: Selection, place: Callable[[int], str]
+    records: Records,
+    schema: pa.Schema,
+    gaps: frozenset[str],
+    selection: Selection,
+    place: Callable[[int], str],
 ) -> pa.Table:
     columns: dict[str, list[Any]] = {name: [] for name in schema.names}
     kinds = dict(zip(schema.names, schema.types, strict=True))
     numbers = set(selection.numbers)
-    for number, record in _records(lines, place):
+    for number, record in records:
         if selection.text is not None and selection.text not in record:
             raise ValueError(
                 f'{place(number)} has no field "{selection.text}". Give it one, with null or "" '
@@ -152,6 +226,8 @@ def _by_python(
             )
         for name, kind in kinds.items():
             value = record.get(name)
+            if name in numbers and isinstance(value, str) and value in gaps:
+                value = None
             if value is not None:
                 if kind == pa.string() and name not in numbers:
                     value = value if isinstance(value, str) else json.dumps(value)
@@ -171,9 +247,13 @@ def _require_kind(
     words, allowed = _KINDS.get(kind, _KINDS[pa.float64()])
     if type(value) not in allowed or (kind == pa.int64() and abs(value) >= 2**63):
         cure = "Mend the line" + (", or pass other --ids" if name in selection.ids.names else "")
-        shown = json.dumps(value, ensure_ascii=False)
-        shown = shown if len(shown) <= 40 else f"{shown[:40]}..."
-        raise ValueError(f'{place()}, field "{name}": {shown} is not {words}. {cure}.')
+        cure = (
+            cells.gap_advice(value)
+            if isinstance(value, str) and name in selection.numbers
+            else f"{cure}."
+        )
+        shown = shortened(json.dumps(value, ensure_ascii=False), 40)
+        raise ValueError(f'{place()}, field "{name}": {shown} is not {words}. {cure}')
 
 
 def _records(lines: Iterable[bytes], place: Callable[[int], str]) -> Iterator[tuple[int, Any]]:

@@ -39,7 +39,9 @@ _SPECIAL: dict[str, tuple[str, Callable[[Format], bool]]] = {
     "encoding": ("CSV and plain text", lambda format: format in (CSV, PLAIN)),
     "array": ("Zarr groups and HDF5 files", lambda format: format.has_arrays),
     "where": ("Parquet, which dunsup convert writes", lambda format: format.name == "Parquet"),
-    **dict.fromkeys(["separator", "decimal", "skip_rows"], ("CSV", lambda format: format is CSV)),
+    **dict.fromkeys(
+        ["separator", "decimal", "skip_rows", "footer"], ("CSV", lambda format: format is CSV)
+    ),
 }
 
 _log = logging.getLogger(__name__)
@@ -58,8 +60,9 @@ def read(
     categorical: Names = (),
     where: str | None = None,
     separator: str | None = None,
-    decimal: Literal[".", ","] | None = None,
+    decimal: Literal[".", ",", ".,"] | None = None,
     skip_rows: int | None = None,
+    footer: bool | None = None,
     array: str | None = None,
     text: str | int | bool | None = None,
     document: Literal["line", "file"] | None = None,
@@ -99,6 +102,9 @@ def read(
         What parts a CSV's cells, and its decimal mark. Each is needed only where it is ambiguous.
     skip_rows : int, optional
         The lines above a CSV's table. By default, titles above a header are found and skipped.
+    footer : bool, optional
+        Whether last rows of a CSV that look like totals or notes are skipped. By default they are
+        an error.
     array : str, optional
         The array to read, where a Zarr group or an HDF5 file holds several.
     text : name or True, optional
@@ -141,6 +147,7 @@ def read(
         separator=separator,
         decimal=decimal,
         skip_rows=skip_rows,
+        footer=footer,
         where=where,
         missing=missing,
         categorical=_names(categorical),

@@ -70,6 +70,7 @@ class _Respelt:
             ids=pa.schema(field.with_name(stored(field.name)) for field in selection.ids),
             weights=stored(selection.weights),
             text=stored(selection.text),
+            guessed=selection.guessed and tuple(map(stored, selection.guessed)),
         )
 
 

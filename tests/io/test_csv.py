@@ -55,6 +55,8 @@ def name(request):
         "Exported,2024-01-15,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
         ",Sizes,\nn,x,y\na,1.5,2\nb,-3,4e1\n",
         "n,x,y,,,\na,1.5,2,,,\nb,-3,4e1,,,\n",
+        "n     x     y\na   1.5     2 \nb    -3   4e1\n",
+        ' "n"  "x"  "y"\r\n "a"  1.5    2\r\n "b"   -3  4e1\r\n',
         "sep=;\nn;x;y\na;1.5;2\nb;-3;4e1\n",
         "# made by hand\n# in 2024\nn\tx\ty\na\t1.5\t2\nb\t-3\t4e1\n",
         "n\tx\ty\r\na\t1.5\t2\r\nb\t-3\t4e1\r\n".encode("utf-16"),
@@ -177,7 +179,17 @@ def test_a_gap_is_reported_by_its_line_past_quoted_breaks_and_empty_lines(name, 
         ("gene,0.1,1,10\na,5,6,2\nb,9,2,4\nc,3,3,1\n", "--header or --no-header"),
         ("A12,1.5\n123,2.5\n456,3.5\n", "--header or --no-header"),
         ("land,Sales,\n,2020,2021\nN,1,2\nS,5,6\n", "line 2 seems to be a second header"),
-        ("  1.0  20.5\n 13.0   4.0\n  2.0   5.0\n", "lined up by runs of spaces"),
+        ("  1.0  20.5\n 13.0\n  2.0   5.0\n  2.0   5.0\n", "line 2: the row has 1 cell"),
+        ("1,2,3\n5,60,7\n9,2,4\n", "--header or --no-header"),
+        ("10,20,30\n5,6.5,7\n9,2,4\n3,3,1\n", "--header or --no-header"),
+        ("lat;x\n48.137;1,5\n52.520;2,5\n", r"line 2.*\"48.137\" has dec.*--decimal '\.,'"),
+        ("x;y\n" + "1,5;2\n" * 30_000 + "48.137;2\n", 'line 30,002.*"48.137" has decimals'),
+        ("year,2020,2021\nland,,\nPeru,1,2\nChad,5,6\n", 'line 2 holds only "land".*pivot'),
+        (",v,w\nq,1,1\nLand,,\nPeru,1,2\nChad,5,6\n", 'line 3 holds only "Land".*pivot'),
+        ("Device,X200\nDate,2024-01-15\nt,volts\n1,2\n3,4\n", "line 3.*--skip-rows 2"),
+        ("By,Ann\n\nname,x\na,2\nb,4\n", "line 3.*--skip-rows 2"),
+        ("Rate,100\nGain,2\nname,x\na,2\nb,4\n", "line 3.*--skip-rows 2"),
+        ("name,x\na,1,5\nb,2,5\n", "line 1 has 2 cells"),
         ("a, net;b, kg\n1,5;2,5\n3,5;4,5\n", "--separator ';'"),
         ("x\n1,5\n2,5\n", "decimal commas, pass --separator ';'"),
         ("Sales\n1,2,3\n4,5,6\n", "line 1 has 1 cell.*--skip-rows 1"),
@@ -225,6 +237,17 @@ def test_what_could_be_misread_is_refused_with_its_cause(content, message, name)
             [[np.nan, 1], [np.nan, 2], [np.nan, 3], [4, np.nan]],
         ),
         ('x\n1\n""\n2\n', {}, [[1], [np.nan], [2]]),
+        ("x\r\n\r\n1\r\n \r\n\r\n2\r\n3\r\n\r\n", {}, np.c_[[np.nan, 1, np.nan, np.nan, 2, 3]]),
+        ("x\n\n1\n\n2\n\n", {}, [[1], [2]]),
+        ("x y z\n1  3\n4 5 6\n", {}, [[1, np.nan, 3], [4, 5, 6]]),
+        ("x;y\n48.137;1,5\n", {"decimal": ".,"}, [[48.137, 1.5]]),
+        ("x;y\n980;1,5\n48.137;2\n", {}, [[980, 1.5], [48137, 2]]),
+        ("x;y\n48.137;1.001,5\n", {}, [[48137, 1001.5]]),
+        ("1,2,3\n4,5,6\n7,8,9\n", {}, [[1, 2, 3], [4, 5, 6], [7, 8, 9]]),
+        ("x,y\n1,2\n2,4\n3,6\n", {}, [[1, 2], [2, 4], [3, 6]]),
+        ("n,x\nChad,\nPeru,1\nMali,2\nNew Zealand,\n", {}, [[np.nan], [1], [2], [np.nan]]),
+        ("n,x\nPeru,1\nMali,2\nNew Zealand,\n", {}, [[1], [2], [np.nan]]),
+        (",x\n2024-01-01,\n2024-01-02,1\n2024-01-03,2\n", {}, [[np.nan], [1], [2]]),
     ],
 )
 def test_numbers_as_people_write_them(content, options, values):
@@ -276,7 +299,7 @@ def test_names_match_in_any_case_and_each_file_has_its_own_notation(ids_of):
     ("first", "second", "values"),
     [
         ("n;x\na;1,5\n", "n,x\nb,1.125\n", [1.5, 1.125]),
-        ("n;x\na;1,5\n", "n;x\nb;1.125\n", [1.5, 1125]),
+        ("n;x\na;1.001,5\n", "n;x\nb;1.125\n", [1001.5, 1125]),
         ("n;x\na;1\n", "n;x\nb;2,5\n", [1, 2.5]),
         ("n;x\na;1\n", "n;x\nb;2.5\n", [1, 2.5]),
     ],
@@ -418,3 +441,80 @@ def test_public_files_equal_pandas(shared_data, file, separator):
 def test_a_level_named_average_may_come_last(name):
     grades = saved("grade,x\nAverage,1\nGood,2\nAverage,3\n", name)
     assert du.read(grades).compute().tolist() == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        ('"x" "y"\n"1" 1.5 2\n"2" -3 40\n', ["1", "2"]),
+        ('"x","y"\n"7",1.5,2\n"3",-3,40\n', ["7", "3"]),
+        ("x\ty\nTP53\t1.5\t2\nMYC\t-3\t40\n", ["TP53", "MYC"]),
+        ('"x";"y"\n"a";1,5;2\n"b";-3;40\n', ["a", "b"]),
+        ("     x   y\n0  1.5   2\n1 -3.0  40", ["0", "1"]),
+    ],
+)
+def test_a_header_with_no_cell_for_the_names_of_the_rows(content, ids, ids_of):
+    data = du.read(saved(content))
+    assert (data.feature_names, data.compute().tolist()) == (["x", "y"], [[1.5, 2], [-3, 40]])
+    assert ids_of(data) == {"Unnamed: 0": ids}
+
+
+@pytest.mark.parametrize("n_rows", [4, 3000])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        ",{},{}\n",
+        "All,{},{}\n\nSource: ACME, 2024\n",
+        "Total,{},{}\nMean,1,2\n",
+        "Source: ACME,,\n,,\n",
+        "All figures are in thousands of euros,,\n",
+        ",,\nProvisional,,",
+    ],
+)
+def test_a_footer_is_an_error_with_its_line_until_it_is_skipped(footer, n_rows, name, small_blocks):
+    values = np.random.default_rng(0).normal([5, 0], size=(n_rows, 2))
+    table = pd.DataFrame(values.round(3), [f"shop {i}" for i in range(n_rows)], ["x", "y"])
+    saved(table.to_csv() + footer.format(*values.sum(axis=0).round(3)), name)
+    with pytest.raises(ValueError, match=r"line [\d,]+: .*--footer.*--no-footer"):
+        du.read(name).compute()
+    np.testing.assert_array_equal(du.read(name, footer=True), table)
+    if "2024" not in footer:
+        assert du.read(name, footer=False).n_rows > n_rows
+
+
+def test_a_last_row_that_is_only_large_is_a_row(name, small_blocks):
+    assert (
+        du.read(saved("x,y\n" + "1,2\n" * 3000 + "2900,7000\n", name), footer=True).n_rows == 3001
+    )
+
+
+@pytest.mark.parametrize("words", [["tbd"], [f"to do {i}" for i in range(50)]], ids=len)
+def test_numbers_after_a_start_of_words_are_no_dropped_column(words, name):
+    start = "x,y\n" + "".join(f"1,{words[i % len(words)]}\n" for i in range(1500))
+    later = "".join(f"2,{i}.5\n" for i in range(1 if len(words) == 1 else 9000))
+    one = [saved(start + later, name)]
+    several = [saved(start, "1.csv"), saved("x,y\n" + later, "2.csv")]
+    for paths in one, several:
+        with pytest.raises(ValueError, match=r'line [\d,]+, column "y": .*--na-values.*--exclude'):
+            du.PCA(1).fit(du.read(paths, ids=()))
+        assert du.read(paths, na_values=words).compute()[1500].tolist() == [2, 0.5]
+        assert du.read(paths, exclude="y").compute().shape[1] == 1
+
+
+def test_a_late_number_among_many_words_is_text():
+    titles = "".join(f"1,book {i}\n" for i in range(1500))
+    assert du.read(saved(f"x,title\n{titles}2,1984\n")).compute().shape == (1501, 1)
+
+
+def test_codes_whose_first_leading_zero_comes_late_are_not_read_as_numbers(ids_of):
+    saved("zip,x\n" + "".join(f"{code:05},1\n" for code in range(12_000, 9998, -1)))
+    with pytest.raises(ValueError, match=r'line 2,003, column "zip": "09999".*--exclude zip'):
+        du.read("a.csv").compute()
+    assert ids_of(du.read("a.csv", exclude="zip"))["zip"][-1] == "09999"
+    assert du.read("a.csv", columns="zip").compute()[-1] == 9999
+
+
+def test_an_empty_line_in_one_column_is_a_gap_with_its_line(name, small_blocks):
+    saved("x\n" + "1.5\n" * 3000 + "\n2\n", name)
+    with pytest.raises(ValueError, match='line 3,002, column "x": the value is missing'):
+        du.StandardScaler().fit(du.read(name))

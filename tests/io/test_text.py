@@ -3,6 +3,7 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -166,3 +167,16 @@ def test_options_that_do_not_suit_the_input_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             du.read("a.parquet", **options)
+
+
+@pytest.mark.parametrize(
+    ("start", "cure"),
+    [(', "y": "tbd"', "--na-values tbd"), (', "y": null', "--col"), ("", "--col")],
+)
+def test_a_field_whose_numbers_come_late_is_not_dropped(start, cure):
+    saved(f'{{"x": 1{start}}}\n' * 1200 + '{"x": 2, "y": 0.5}\n', "a.jsonl")
+    with pytest.raises(ValueError, match=f'line 1,201, field "y": .*{cure}.*--exclude y'):
+        du.read("a.jsonl", ids=()).compute()
+    assert du.read("a.jsonl", exclude="y").compute().shape == (1201, 1)
+    rows = du.read("a.jsonl", columns=["x", "y"], na_values="tbd").compute()
+    np.testing.assert_array_equal(rows[-2:], [[1, np.nan], [2, 0.5]])

@@ -1,7 +1,9 @@
 """What the text of a cell means."""
 
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,7 +40,7 @@ _DATE_NAME = re.compile(
 _DATE_SPANS = ((25_569, 73_051), (3.2e8, 4.1e9), (3.2e11, 4.1e12))
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?(?P<unit>[^\d\s]{1,8})")
 # Among numbers, this many different words can be spellings of a gap. More of them make it text.
-_FEW_WORDS = 3
+FEW_WORDS = 3
 
 # What a spreadsheet would run, behind any apostrophes, so that escaping can be undone exactly.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -74,10 +76,30 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
     n_numbers = sum(any(map(str.isdigit, cell)) for cell in filled) - sum(
         any(map(str.isdigit, word)) for word in words
     )
-    if n_numbers >= len(words) or (n_numbers and len(set(words)) <= _FEW_WORDS):
+    if n_numbers >= len(words) or (n_numbers and len(set(words)) <= FEW_WORDS):
         return "numbers"
     units = {found and found["unit"] for found in map(_WITH_UNIT.fullmatch, words)}
     return "text" if len(units) > 1 or None in units else "numbers with a unit"
+
+
+def first_words(cells: Iterable[str], gaps: Collection[str]) -> tuple[str, ...]:
+    """The first different words of a column, with which its later cells are judged."""
+    return tuple(islice((cell for cell in dict.fromkeys(cells) if is_word(cell, gaps)), 100))
+
+
+def gap_advice(word: str) -> str:
+    """How to have a word read as a gap."""
+    joint = "=" if word.startswith("-") else " "
+    return f"If it marks a gap, pass --na-values{joint}{shlex.quote(word[:_LONGEST_DRESSED])}."
+
+
+def late_number(number: str, word: str, name: str) -> str:
+    """What is said of a number in a column that starts with words."""
+    return (
+        f'here stands {number}, and in the first rows "{word[:_LONGEST_DRESSED]}", which is not a '
+        f"number. {gap_advice(word)} If the column is no feature, pass --exclude "
+        f"{shlex.quote(name)}."
+    )
 
 
 def are_counted_dates(name: str, cells: Sequence[str]) -> bool:

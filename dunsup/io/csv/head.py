@@ -94,17 +94,12 @@ def sniff(text: bytes, candidates: str) -> str:
     return (found and found.delimiter) or ","
 
 
-def separator_around(name: str, head: Head) -> str | None:
-    """The separator with which the first line has a cell of this name, if there is one.
-
-    The rows of documents cannot tell it, since prose holds separators of every kind.
-    """
-    header = next(filter(None, head.text.splitlines()), b"")
-    for separator in SEPARATORS:
-        for _, cells in Dialect(separator, head.newline).cells(header):
-            if name.casefold() in (cell.strip().casefold() for cell in cells):
-                return separator
-    return None
+def sniff_header(name: str, text: bytes) -> str:
+    """The separator of the first line with this name. Documents hold separators of every kind."""
+    lines = text.splitlines()[:_SNIFFED_LINES]
+    word = re.compile(rf"(?<!\w){re.escape(name.strip())}(?!\w)", re.IGNORECASE)
+    named = (line for line in lines if word.search(line.decode(errors="replace")))
+    return sniff(next(named, b"".join(lines[:1])), SEPARATORS)
 
 
 def _encoding(stored: bytes) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from statistics import median_high
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _YEARS = range(1800, 2201)
 _LONG_AXIS = 8
 # Beside a name, as few as this may be quarters or doses.
 _SHORT_AXIS = 3
+_MOST_KEYS = 100
 
 
 class Row(NamedTuple):
@@ -47,7 +49,7 @@ def count_titles(rows: Sequence[Row], width: int, gaps: Collection[str]) -> int:
         are_names = all(is_word(cell, gaps) for cell in filter(None, row.cells))
         if not (are_names and _filled(row) > _filled(above)):
             break
-        start += any(map(_is_number, below.cells))
+        start += any(map(is_number, below.cells))
     return start
 
 
@@ -60,6 +62,31 @@ def fitted(row: Row, rows: Sequence[Row], width: int) -> Row:
     return row._replace(cells=(row.cells + [""] * width)[:width])
 
 
+def with_corner(
+    rows: list[Row], width: int, gaps: Collection[str], is_quoted: bool, separator: str
+) -> list[Row]:
+    """The rows, with an empty cell before a header that has none for the rows' names, as in R."""
+    start = next(index for index, row in enumerate(rows) if len(row.cells) == width)
+    header, body = rows[start - 1], rows[start:]
+    if not start or len(header.cells) != width - 1 or not all(header.cells):
+        return rows
+    names, cells = [row.cells[0] for row in body], [cell for row in body for cell in row.cells]
+    # Bare decimal commas also make more cells than the header has.
+    if not (is_quoted or separator != "," or any("." in cell for cell in cells)):
+        return rows
+    if len(set(names)) < len(names) or not any(row.cells[-1] for row in body):
+        return rows
+    if names not in ([str(first + i) for i in range(len(names))] for first in (0, 1)):
+        with suppress(ValueError):
+            if has_header("", body, gaps):
+                return rows
+        if not (is_quoted or kind_of(names, gaps) == "text"):
+            return rows
+    if not (is_quoted or any(is_word(cell, gaps) for cell in header.cells)):
+        return rows
+    return [*rows[: start - 1], header._replace(cells=["", *header.cells]), *body]
+
+
 def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
     """Whether the first of some rows names the columns. It raises if that is ambiguous."""
     first, below = rows[0].cells, list(zip(*(row.cells for row in rows[1:]), strict=False))
@@ -67,17 +94,17 @@ def has_header(file: str, rows: Sequence[Row], gaps: Collection[str]) -> bool:
     numeric = [i for i, kind in enumerate(kinds) if kind not in ("text", "numbers with a unit")]
     tops = [first[i] for i in numeric] if below else first
     n_words = sum(is_word(top, gaps) and top.lower() not in ("true", "false") for top in tops)
-    numbers = list(filter(_is_number, tops))
+    numbers = list(filter(is_number, tops))
     is_tie_with_years = n_words == len(numbers) > 0 and all(map(_is_year, numbers))
     if not tops or n_words > len(numbers) or is_tie_with_years:
         return True
-    values = [cell for i in numeric if _is_number(first[i]) for cell in below[i]]
+    values = [cell for i in numeric if is_number(first[i]) for cell in below[i]]
     has_index = bool(below) and first[0] == "" and all(below[0])
     are_whole = all(map(str.isdigit, numbers))
     n_fractions = sum("." in cell or "," in cell for cell in values) if are_whole else 0
     if not _could_be_labels(numbers):
         is_only_whole_row = len(values) > len(numbers) > 1 and n_fractions > 0.9 * len(values)
-        is_axis = len(numeric) < len(first) and _is_short_axis(rows, numeric)
+        is_axis = _is_short_axis(rows, numeric)
         if not (n_words or has_index or is_only_whole_row or is_axis):
             return False
     else:
@@ -97,7 +124,7 @@ def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) ->
         return
     corner, *years = rows[1].cells
     if not corner and all(row.cells[0] for row in rows[2:]) and sum(map(bool, years)) >= 2:
-        values = [cell for row in rows[2:] for cell in row.cells[1:] if _is_number(cell)]
+        values = [cell for row in rows[2:] for cell in row.cells[1:] if is_number(cell)]
         if _are_years_above(list(filter(None, years)), values):
             raise ValueError(
                 f"{file}, line {rows[1].line:,} seems to be a second header, of years. Join the "
@@ -105,7 +132,7 @@ def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) ->
             )
     pairs = zip(rows[1].cells, rows[2].cells, strict=True)
     tops = [top for top, cell in pairs if NUMBER.fullmatch(cell) and top not in gaps]
-    if len(tops) >= 2 and not any(_is_number(top) or "inf" in top.lower() for top in tops):
+    if len(tops) >= 2 and not any(is_number(top) or "inf" in top.lower() for top in tops):
         raise ValueError(
             f"{file}, line {rows[1].line:,} has no numbers ({', '.join(tops[:4])}). If it holds "
             f"units, remove it. If it is the header, pass --skip-rows {rows[1].line - 1}. If these "
@@ -113,13 +140,61 @@ def require_one_header(file: str, rows: Sequence[Row], gaps: Collection[str]) ->
         )
 
 
+def refuse_index_line(file: str, rows: Sequence[Row]) -> None:
+    """Raise for the line below a pivot table's header that holds only its first column's name."""
+    bare = [index for index, row in enumerate(rows) if not any(row.cells[1:])]
+    if bare not in ([1], [2]) or len(rows) < bare[0] + 3:
+        return
+    line, (name, *_) = rows[bare[0]]
+    others = {_look(row.cells[0]) for row in rows[bare[0] + 1 :]}
+    if not _look(name)[0] and (not rows[0].cells[0] or _look(name) not in others):
+        raise ValueError(
+            f'{file}, line {line:,} holds only "{name}". If that names the first column, as in a '
+            "pivot table, keep one header line, or pass --header --missing drop. If it is a row of "
+            "gaps, pass --header."
+        )
+
+
+def refuse_keys_and_values(file: str, rows: Sequence[Row], gaps: Collection[str]) -> None:
+    """Raise for lines like `Device,X200` above a table that has two columns too."""
+    for index, row in enumerate(rows[1:_MOST_KEYS] if len(rows[0].cells) == 2 else (), 1):
+        above, below = rows[:index], rows[index + 1 :]
+        if len(set(row.cells)) == 1 or not all(is_word(cell, gaps) for cell in row.cells):
+            continue
+        numeric = [i for i in (0, 1) if _are_numbers([other.cells[i] for other in below], gaps)]
+        if not numeric or row.cells == rows[0].cells:
+            continue
+        keys, values = zip(*(other.cells for other in above), strict=True)
+        if all(is_word(key, gaps) for key in keys) and (
+            row.line - above[-1].line > below[0].line - row.line
+            or (0 in numeric and index > 1)
+            or any(map(str.isdigit, values[0]))
+            or any(is_word(value, gaps) and value != row.cells[1] for value in values[1:])
+        ):
+            raise ValueError(
+                f'{file}, line {row.line:,}: "{row.cells[numeric[-1]]}" is not a number. If the '
+                f"line is the header, below keys and their values, pass --skip-rows {row.line - 1}."
+                " If the word marks a gap, name it in --na-values."
+            )
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any dress."""
+    return bool(NUMBER.fullmatch(cell)) or is_dressed_number(cell)
+
+
+def _are_numbers(cells: Sequence[str], gaps: Collection[str]) -> bool:
+    return any(map(is_number, cells)) and not any(is_word(cell, gaps) for cell in cells)
+
+
+def _look(name: str) -> tuple[bool, bool]:
+    """Whether a name has digits, and whether it starts with a small letter."""
+    return any(map(str.isdigit, name)), name[:1].islower()
+
+
 def _filled(row: Row) -> int:
     """The cells that hold anything. The first counts in any case, as an index has no name."""
     return 1 + sum(map(bool, row.cells[1:]))
-
-
-def _is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or is_dressed_number(cell)
 
 
 def _is_year(cell: str) -> bool:
@@ -131,18 +206,21 @@ def _are_years_above(tops: Sequence[str], values: Sequence[str]) -> bool:
 
 
 def _is_short_axis(rows: Sequence[Row], columns: Sequence[int]) -> bool:
-    """Whether the first row counts from 1 in these columns, or is the only one that rises."""
+    """Whether only the first row rises in these columns: in even steps, or beside a name."""
 
-    def rises(row: Row) -> bool:
+    def steps(row: Row, order: Callable[[Iterable[float]], list[float]] = list) -> set[float]:
         cells = [row.cells[i].replace(",", ".") for i in columns]
-        return all(map(NUMBER.fullmatch, cells)) and all(
-            before < after for before, after in pairwise(map(float, cells))
-        )
+        numbers = order(map(float, cells)) if all(map(NUMBER.fullmatch, cells)) else [0, 0]
+        return {round(after - before, 9) for before, after in pairwise(numbers)}
 
-    if len(columns) < _SHORT_AXIS or len(rows) <= _SHORT_AXIS or not rises(rows[0]):
+    if len(columns) < _SHORT_AXIS or len(rows) < _SHORT_AXIS or min(first := steps(rows[0])) <= 0:
+        return False
+    if len(first) == 1 and not any(steps(row, sorted) == first for row in rows[1:]):
+        return True
+    if len(columns) == len(rows[0].cells) or len(rows) == _SHORT_AXIS:
         return False
     counts = [rows[0].cells[i] for i in columns] == [str(n + 1) for n in range(len(columns))]
-    return counts or not any(map(rises, rows[1:]))
+    return counts or not any(min(steps(row)) > 0 for row in rows[1:])
 
 
 def _could_be_labels(cells: Sequence[str]) -> bool:

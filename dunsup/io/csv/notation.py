@@ -7,10 +7,13 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+BOTH = ".,"
+"""The decimal mark of a file that has points in some numbers and commas in others."""
+
 _MINUS = "\N{MINUS SIGN}"
 _SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 # What may set thousands apart beside each decimal mark. None stands for a mark that is not known.
-_GROUPERS = {".": "," + _SPACERS, ",": "." + _SPACERS, None: _SPACERS}
+_GROUPERS = {".": "," + _SPACERS, ",": "." + _SPACERS, BOTH: _SPACERS, None: _SPACERS}
 
 
 def decimal_mark(cells: Collection[str]) -> str | None:
@@ -36,21 +39,31 @@ def looks_grouped(cells: Collection[str]) -> bool:
     return has_whole and any(cell.endswith("0") and is_ambiguous(cell) for cell in cells)
 
 
-def first_ambiguous(cells: pa.ChunkedArray) -> int | None:
-    """The position of the first cell that `is_ambiguous`, if there is one."""
-    point, comma = (
-        pc.match_substring_regex(cells, f"^(?:{_number(mark).pattern})$") for mark in ".,"
-    )
-    found = pc.and_(pc.and_(point, comma), pc.match_substring_regex(cells, "[.,]"))
+def shows_thousands(cells: Collection[str], mark: str) -> bool:
+    """Whether any cell can only have thousands set apart by the other mark, as 1.234,5 has."""
+    other = BOTH.replace(mark, "")
+    return any(other in cell and is_number(cell, mark) and not is_ambiguous(cell) for cell in cells)
+
+
+def are_whole(cells: Collection[str], mark: str) -> bool:
+    """Whether a column has no decimals, and numbers such as 980 that 1.234 would go on from."""
+    lengths = [len(cell.lstrip("+-")) for cell in cells if cell.lstrip("+-0").isdigit()]
+    return bool(lengths) and max(lengths) <= 3 and not any(mark in cell for cell in cells)
+
+
+def first_ambiguous(cells: pa.ChunkedArray, mark: str | None) -> int | None:
+    """The position of the first cell that `is_ambiguous` and lacks the file's mark, if any is."""
+    other = BOTH.replace(mark or "", "")
+    found = pc.match_substring_regex(cells, f"^[-+{_MINUS}]?[1-9][0-9]{{0,2}}[{other}][0-9]{{3}}$")
     return None if (row := pc.index(found, True).as_py()) < 0 else row
 
 
-def doubt(cell: str) -> str:
-    """What is said of an ambiguous cell."""
+def doubt(cell: str, known: str | None = None) -> str:
+    """What is said of an ambiguous cell, in a file whose other numbers may have a `known` mark."""
     mark, other = ".," if "." in cell else ",."
     return (
-        f"cannot tell whether \"{cell}\" has decimals or thousands. Pass --decimal '{mark}' for "
-        f"decimals, or --decimal '{other}' for thousands."
+        f'cannot tell whether "{cell}" has decimals or thousands. Pass --decimal '
+        f"'{BOTH if known else mark}' for decimals, or --decimal '{other}' for thousands."
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -12,18 +13,22 @@ import pyarrow as pa
 
 from dunsup.io.columns import ReadOptions, require_distinct
 from dunsup.io.csv import cells, notation
-from dunsup.io.csv.head import SEPARATORS, Head, read_head, separator_around, sniff
+from dunsup.io.csv.footer import footer_start
+from dunsup.io.csv.head import SEPARATORS, Head, read_head, sniff, sniff_header
 from dunsup.io.csv.header import (
     Row,
     count_titles,
     fitted,
     has_header,
+    refuse_index_line,
+    refuse_keys_and_values,
     require_one_header,
     table_width,
+    with_corner,
 )
 from dunsup.io.csv.parsing import not_utf8, ragged
 from dunsup.io.csv.ranges import Storage
-from dunsup.io.csv.records import LONGEST_CELL, LONGEST_DOCUMENT, Dialect
+from dunsup.io.csv.records import LONGEST_DOCUMENT, Dialect
 from dunsup.io.files import File
 from dunsup.io.spelling import spelling
 
@@ -49,6 +54,8 @@ class Outline(NamedTuple):
     names: tuple[str, ...]
     named: bool
     decimal: str | None
+    doubted: frozenset[str]
+    """The columns in which a number like 1.234 could have decimals or thousands."""
     mark_bytes: int = 0
     packing: float = 1
     line_bytes: float = 1
@@ -84,11 +91,13 @@ def first_rows(dialect: Dialect, text: bytes, first_line: int) -> list[Row]:
     return rows
 
 
-def require_width(file: File, rows: Sequence[Row], width: int) -> None:
-    """Raise for the first row that has another number of cells."""
+def table_rows(file: File, rows: list[Row], width: int) -> list[Row]:
+    """The rows above any footer. It raises for the first that has another number of cells."""
+    rows = rows[: max(1, footer_start(rows, width))]
     for row in rows:
         if len(row.cells) != width:
             raise ragged(f"{file.name}, line {row.line:,}", len(row.cells), width)
+    return rows
 
 
 def _starts_like(head: Head, like: Outline) -> bool:
@@ -125,17 +134,21 @@ def _study(
     width = table_width(rows)
     if width == 1 and dialect.separator == " ":  # The spaces are those of the column's name.
         return _study(file, head, replace(options, separator=","), gaps, like)
+    if options.text is None and options.header is not False:
+        is_quoted = head.text[_line_start(head.text, rows[len(rows) // 2].line - 1) :][:1] == b'"'
+        rows = with_corner(rows, width, gaps, is_quoted, dialect.separator)
     first = 0 if options.skip_rows is not None else count_titles(rows, width, gaps)
     if options.text is not None:
         found = (i for i, row in enumerate(rows) if spelling(options.text) in _spellings(row.cells))
         first = next(found, first)
         width = len(rows[first].cells)
     titles, rows = rows[:first], [fitted(rows[first], rows, width), *rows[first + 1 :]]
-    if dialect.separator == " ":
-        _refuse_alignment(file, rows)
-    require_width(file, rows, len(rows[0].cells))
+    rows = table_rows(file, rows, len(rows[0].cells))
     if options.separator is None and dialect.separator == ",":
         _require_one_separator(file, rows)
+    is_open = options.text is None and options.header is None
+    if is_open and options.skip_rows is None:
+        refuse_keys_and_values(file.name, rows, gaps)
 
     named = _is_named(file, rows, options, gaps, like)
     if titles and not named:
@@ -143,13 +156,20 @@ def _study(
     start = end = _line_start(head.text, rows[0].line - 1)
     names = tuple(map(str, range(len(rows[0].cells))))
     if named:
+        if is_open:
+            refuse_index_line(file.name, rows)
         if options.text is None:
             require_one_header(file.name, rows, gaps)
         end += dialect.first_end(head.text[start:])
         names = _names(file, rows[0], head.text[start:end])
-    decimal = options.decimal or _decimal(file, rows[named:], dialect, gaps, like)
-    n_titles = rows[0].line - 1 if titles else 0
-    return Outline(dialect, head.storage, head.text[:end], n_titles, names, named, decimal)
+    decimal, doubted = options.decimal, frozenset[str]()
+    if decimal is None:
+        decimal, doubted = _notation(file, names, rows[named:], dialect, gaps, like)
+    if len(names) == 1 and options.text is None:
+        is_spaced = len(rows) > 2 and all(b.line > a.line + 1 for a, b in pairwise(rows))
+        dialect = dialect._replace(blanks_are_gaps=not is_spaced)
+    preamble, n_titles = head.text[:end], rows[0].line - 1 if titles else 0
+    return Outline(dialect, head.storage, preamble, n_titles, names, named, decimal, doubted)
 
 
 def _line_start(text: bytes, line: int) -> int:
@@ -165,15 +185,27 @@ def _dialect(head: Head, options: ReadOptions) -> Dialect:
         separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
         if len(separator.encode()) != 1 or separator in '"\r\n' or separator.isalnum():
             raise ValueError(f'--separator is one mark, tab or space, and not "{separator}".')
-    elif options.text is not None:
-        sample = head.text if options.text.isdigit() else head.text.partition(head.newline)[0]
-        separator = separator_around(options.text, head) or sniff(sample, SEPARATORS)
-    else:
+    elif options.text is None:
         separator = sniff(head.text, SEPARATORS + " ")
-    mark = separator.encode()
-    is_padded = separator != " " and head.text.count(mark + b" ") > 0.9 * head.text.count(mark)
-    longest_cell = LONGEST_CELL if options.text is None else LONGEST_DOCUMENT
-    return Dialect(separator, head.newline, longest_cell, is_padded and options.text is None)
+    elif options.text.isdigit():
+        separator = sniff(head.text, SEPARATORS)
+    else:
+        separator = sniff_header(options.text, head.text)
+    if options.text is not None:
+        return Dialect(separator, head.newline, LONGEST_DOCUMENT)
+    plain, mark = Dialect(separator, head.newline), separator.encode()
+    padded = plain._replace(is_padded=True)
+    if separator != " ":
+        return padded if head.text.count(mark + b" ") > 0.9 * head.text.count(mark) else plain
+    # Two spaces line cells up, or have a gap between them. The rows' lengths tell which.
+    has_runs = re.search(rb"(?m)  |^ | \r?$", head.text)
+    return padded if has_runs and _evenness(head, padded) >= _evenness(head, plain) else plain
+
+
+def _evenness(head: Head, dialect: Dialect) -> int:
+    """How many rows have the commonest length."""
+    widths = Counter(len(row.cells) for row in first_rows(dialect, head.records(dialect), 1))
+    return max(widths.values(), default=0)
 
 
 def _require_one_separator(file: File, rows: Sequence[Row]) -> None:
@@ -185,16 +217,6 @@ def _require_one_separator(file: File, rows: Sequence[Row]) -> None:
             raise ValueError(
                 f"{file.name}: cannot tell whether ',' or {name} separates the cells. "
                 f"Pass --separator {name} or --separator ','."
-            )
-
-
-def _refuse_alignment(file: File, rows: Sequence[Row]) -> None:
-    """Runs of spaces that line cells up would be read as empty cells, and shift the columns."""
-    for row in rows if len({len(row.cells) for row in rows}) > 1 else ():
-        if any(after and not cell for cell, after in pairwise(row.cells)):
-            raise ValueError(
-                f"{file.name}, line {row.line:,}: the cells seem to be lined up by runs of spaces. "
-                "Save the table with commas or tabs."
             )
 
 
@@ -242,16 +264,25 @@ def _names(file: File, header: Row, text: bytes) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _decimal(
-    file: File, rows: Sequence[Row], dialect: Dialect, gaps: Collection[str], like: Outline | None
-) -> str | None:
-    columns = zip(*(row.cells for row in rows), strict=True)
-    numeric = [column for column in columns if cells.kind_of(column, gaps) == "numbers"]
+def _notation(
+    file: File,
+    names: Sequence[str],
+    rows: Sequence[Row],
+    dialect: Dialect,
+    gaps: Collection[str],
+    like: Outline | None,
+) -> tuple[str | None, frozenset[str]]:
+    """The decimal mark, and the columns in which the other mark is not known to mean thousands."""
+    columns = zip(names, zip(*(row.cells for row in rows), strict=True), strict=False)
+    numeric = {name: column for name, column in columns if cells.kind_of(column, gaps) == "numbers"}
+    numbers = [cell for column in numeric.values() for cell in column]
     known = like.decimal if like and like.dialect.separator == dialect.separator else None
-    if mark := notation.decimal_mark([cell for column in numeric for cell in column]) or known:
-        return mark
-    for column in numeric:
-        if dialect.doubts_points or notation.looks_grouped(column):
-            for cell in filter(notation.is_ambiguous, column):
-                raise ValueError(f"{file.name}: {notation.doubt(cell)}")
-    return None
+    if not (mark := notation.decimal_mark(numbers) or known):
+        for column in numeric.values():
+            if dialect.doubts_points or notation.looks_grouped(column):
+                for cell in filter(notation.is_ambiguous, column):
+                    raise ValueError(f"{file.name}: {notation.doubt(cell)}")
+        return None, frozenset(names if dialect.doubts_points else ())
+    if (mark == "." and not dialect.doubts_points) or notation.shows_thousands(numbers, mark):
+        return mark, frozenset()
+    return mark, frozenset(n for n in names if not notation.are_whole(numeric.get(n, ()), mark))

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from dunsup.engine import Block
 from dunsup.io.columns import Selection, is_id
-from dunsup.io.csv import cells, notation, wide
+from dunsup.io.csv import cells, footer, notation, wide
+from dunsup.io.csv.header import Row, is_number
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.csv.records import Dialect
 from dunsup.io.tables import block_of_table, first_failure
+from dunsup.wording import shortened
 
 # Arrow parses this much at a time, which stays in the processor's cache if rows are short.
 _BATCH_BYTES = 2**20
 _LEAST_BATCH_ROWS = 512
 _SHOWN_CHARACTERS = 40
-_TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-# These are also the names of levels, as in good, average and poor.
-_AVERAGES = re.compile(r"(averages?|avg|means?|medians?)[.:]?", re.IGNORECASE)
+# A footer is looked for in this much text, and a column of words is judged by this many cells.
+_TAIL_BYTES, _JUDGED_CELLS = 2**13, 256
 
 
 class Layout(NamedTuple):
@@ -36,9 +37,13 @@ class Layout(NamedTuple):
     names: tuple[str, ...]
     na_values: tuple[str, ...]
     decimal: str | None
+    doubted: frozenset[str]
+    footer: bool | None
     line_bytes: float
     kinds: Mapping[str, str] = {}
     """What those columns hold that do not hold numbers."""
+    words: Mapping[str, Sequence[str]] = {}
+    """Some of the different words with which each column of text starts."""
 
     @property
     def gaps(self) -> tuple[str, ...]:
@@ -66,22 +71,17 @@ class Lines:
 def load(ranges: Ranges, layout: Layout, selection: Selection, index: int) -> Block:
     """The rows of one range."""
     lines = Lines(ranges, index)
-    text = _whole_records(lines)
-    if index + 1 == len(ranges) and selection.text is None:
-        _refuse_totals(text, lines)
-    dialect, features, fields = ranges.dialect, selection.features, selection.ids
-    found = None
-    point = _decimal_point(dialect, layout)
-    takes_points = point == "." or (point != "," and b"." not in text)
-    if len(features) >= wide.LEAST_COLUMNS and selection.weights is None and takes_points:
-        found = wide.parse(
-            text, dialect.separator, layout.names, features, fields.names, layout.gaps
-        )
-    values = None if found is None else found[0]
-    table, ids = (pa.table({}), found[1]) if found else _columns(text, lines, layout, selection)
-    del text
-    ids = [_id(column, field, dialect, layout) for column, field in zip(ids, fields, strict=True)]
-    return block_of_table(table, selection, lines, ids, values)
+    if selection.text is not None:  # Documents look like notes.
+        layout = layout._replace(footer=bool(layout.footer))
+    text = _whole_records(lines, layout)
+    block = _block(text, lines, layout, selection)
+    if index + 1 == len(ranges) and layout.footer is not False:
+        earlier = (load(ranges, layout, selection, i).values for i in reversed(range(index)))
+        if footer.ends_in_sums(np.asarray(block.values), map(np.asarray, earlier)):
+            last = _last_rows(text, ranges.dialect)[-1]
+            text = _above(last, "holds the sums of the rows above", text, lines, layout)
+            return _block(text, lines, layout, selection)
+    return block
 
 
 def first_values(
@@ -91,7 +91,7 @@ def first_values(
     if not names:
         return {}
     lines = Lines(ranges, index)
-    table = _parse_as_text(_whole_records(lines), lines, layout, names)
+    table = _parse_as_text(_whole_records(lines, layout), lines, layout, names)
     found = {name: _without_gaps(table[name], layout.gaps).drop_null()[:count] for name in names}
     return {name: values.to_pylist() for name, values in found.items() if len(values)}
 
@@ -112,31 +112,76 @@ def not_utf8(place: str) -> ValueError:
     )
 
 
-def _whole_records(lines: Lines) -> bytes:
-    dialect = lines.ranges.dialect
-    text = dialect.unpadded(lines.ranges.text(lines.range))
+def _whole_records(lines: Lines, layout: Layout) -> bytes:
+    """The text of a range, tidied and less any notes and named totals at the end of the file."""
+    dialect, is_last = lines.ranges.dialect, lines.range + 1 == len(lines.ranges)
+    text = lines.ranges.text(lines.range)
+    text = dialect.tidied(text.rstrip() if is_last and dialect.blanks_are_gaps else text)
     if (start := dialect.open_record(text)) is not None:
         raise ValueError(
             f"{lines.place(text.count(dialect.newline, 0, start))}: a quote opens in this row and "
             f"is not closed within {dialect.longest_cell // 2**20} MiB."
         )
+    rows = _last_rows(text, dialect) if is_last and layout.footer is not False else []
+    for row in rows[footer.footer_start(rows, len(layout.names)) :][:1]:
+        label = shortened(next(filter(None, row.cells)), _SHOWN_CHARACTERS)
+        return _above(row, f'"{label}" seems to hold totals or a note', text, lines, layout)
     return text
 
 
+def _last_rows(text: bytes, dialect: Dialect) -> list[Row]:
+    """The last rows of a text. Their lines count back from its end, where the last is -1."""
+    filled = len(text.rstrip(b" \t\r\n" + dialect.separator.encode()))
+    tail = text[dialect.last_end(text[: max(0, filled - _TAIL_BYTES)]) :]
+    n_lines, records = len(tail.splitlines()), dialect.cells(tail)
+    return [Row(line - n_lines, list(map(str.strip, found))) for line, found in records]
+
+
+def _above(row: Row, cause: str, text: bytes, lines: Lines, layout: Layout) -> bytes:
+    """The text above the footer that starts with one of the last rows, if that may be skipped."""
+    above = text.splitlines(keepends=True)[: row.line]
+    if not layout.footer:
+        raise ValueError(
+            f"{lines.place(len(above))}: {cause}. To skip it and all below it, pass --footer. If "
+            "it is a row like the others, pass --no-footer (footer=True or False in Python)."
+        )
+    return b"".join(above)
+
+
+def _block(text: bytes, lines: Lines, layout: Layout, selection: Selection) -> Block:
+    dialect, features, fields = lines.ranges.dialect, selection.features, selection.ids
+    guessed = sorted(set(selection.guessed or ()).intersection(layout.names))
+    worded = [name for name in guessed if name in layout.words]
+    found, point = None, _decimal_point(dialect, layout)
+    takes_points = point == "." or (point != "," and b"." not in text)
+    if len(features) >= wide.LEAST_COLUMNS and selection.weights is None and takes_points:
+        as_text = [*fields.names, *worded]
+        found = wide.parse(text, dialect.separator, layout.names, features, as_text, layout.gaps)
+    if found:
+        table, values, texts = pa.table({}), found[0], dict(zip(as_text, found[1], strict=True))
+    else:
+        values, (table, texts) = None, _columns(text, lines, layout, selection, guessed)
+    for name in filter(texts.__contains__, guessed):
+        (_require_words if name in worded else _refuse_codes)(texts[name], name, lines, layout)
+    ids = [_id(texts[field.name], field, dialect, layout) for field in fields]
+    return block_of_table(table, selection, lines, ids, values)
+
+
 def _columns(
-    text: bytes, lines: Lines, layout: Layout, selection: Selection
-) -> tuple[pa.Table, list[pa.ChunkedArray]]:
-    """The numbers with any text, and the ids."""
+    text: bytes, lines: Lines, layout: Layout, selection: Selection, guessed: Sequence[str]
+) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+    """The numbers with any documents, and the text of the ids and of the guessed columns."""
     dialect = lines.ranges.dialect
     types = {name: layout.number_type(name) for name in selection.numbers}
-    types |= dict.fromkeys([*selection.ids.names, *filter(None, [selection.text])], pa.string())
+    as_text = [*selection.ids.names, *guessed, *filter(None, [selection.text])]
+    types |= dict.fromkeys(as_text, pa.string())
     batch_bytes = max(_BATCH_BYTES, int(_LEAST_BATCH_ROWS * layout.line_bytes))
     try:
         table = _parse(text, lines, layout, types, batch_bytes)
         if _has_empty_rows(table) and len(kept := dialect.without_blanks(text)) < len(text):
             table = _parse(kept, lines, layout, types, batch_bytes)
     except pa.ArrowInvalid:
-        table = _parse_as_text(text, lines, layout, selection.needed)
+        table = _parse_as_text(text, lines, layout, types)
     # What is an id and a number too, or has failed above, is still text.
     columns = dict(zip(table.column_names, table.columns, strict=True))
     numbers = {name: columns[name] for name in selection.numbers}
@@ -145,7 +190,7 @@ def _columns(
             numbers[name] = _numbers(column, name, lines, layout)
     if selection.text is not None:
         numbers[selection.text] = columns[selection.text]
-    return pa.table(numbers), [columns[name] for name in selection.ids.names]
+    return pa.table(numbers), {name: columns[name] for name in as_text}
 
 
 def _has_empty_rows(table: pa.Table) -> bool:
@@ -173,22 +218,33 @@ def _id(
     return _without_gaps(text, layout.na_values if field.name in layout.kinds else layout.gaps)
 
 
-def _refuse_totals(text: bytes, lines: Lines) -> None:
-    dialect = lines.ranges.dialect
-    start = dialect.last_end(text.rstrip(b" \t\r\n" + dialect.separator.encode()))
-    for _, row in dialect.cells(text[start:]):
-        first = next(filter(None, map(str.strip, row)), "")
-        is_average = _AVERAGES.fullmatch(first) and first.encode() not in text[:start]
-        if is_average or _TOTALS.fullmatch(first):
-            raise ValueError(
-                f'{lines.place(text.count(dialect.newline, 0, start))}: the last row, "{first}", '
-                "seems to hold totals. Remove it or, if it is a row like the others, move it up."
-            )
+def _require_words(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> None:
+    """Raise if a column that starts with words would count as numbers with these cells."""
+    words = layout.words[name]
+    found = pc.unique(text) if len(words) <= cells.FEW_WORDS else text
+    sample = found[:: 1 + len(found) // _JUDGED_CELLS].to_pylist()
+    if cells.kind_of([*words, *sample], set(layout.gaps)) != "numbers":
+        return
+    for cell in sample:
+        if is_number(cell.strip()) and cell.strip() not in layout.gaps:
+            place = lines(pc.index(text, cell).as_py())
+            raise ValueError(f'{place}, column "{name}": {cells.late_number(cell, words[0], name)}')
+
+
+def _refuse_codes(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> None:
+    """Raise if a column that starts with whole numbers has one with a leading zero."""
+    padded = text.filter(pc.less(text, "1"))
+    for cell in padded.filter(pc.match_substring_regex(padded, r"^ *0[0-9]+ *$"))[:1].to_pylist():
+        raise ValueError(
+            f'{lines(pc.index(text, cell).as_py())}, column "{name}": "{cell}" has a leading zero, '
+            f"as codes do. If the column holds codes, pass --exclude {shlex.quote(name)}. If it is "
+            "a feature, name the features in --columns."
+        )
 
 
 def _decimal_point(dialect: Dialect, layout: Layout) -> str:
     """The mark that needs no closer look. While both are in doubt, it is one that no number has."""
-    return layout.decimal or (dialect.separator if dialect.doubts_points else ".")
+    return (layout.decimal or (dialect.separator if dialect.doubts_points else "."))[0]
 
 
 def _parse(
@@ -236,10 +292,14 @@ def _without_gaps(text: pa.ChunkedArray, gaps: Collection[str]) -> pa.ChunkedArr
 
 
 def _numbers(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> pa.ChunkedArray:
-    text, kind = _without_gaps(text, layout.gaps), layout.number_type(name)
-    is_in_doubt = layout.decimal is None and lines.ranges.dialect.doubts_points
-    if is_in_doubt and (row := notation.first_ambiguous(text)) is not None:
-        raise ValueError(f'{lines(row)}, column "{name}": {notation.doubt(text[row].as_py())}')
+    kind = layout.number_type(name)
+    if kind == pa.float64() and pc.all(pc.ascii_is_decimal(text)).as_py():
+        return text.cast(kind)
+    text, mark = _without_gaps(text, layout.gaps), layout.decimal
+    if name in layout.doubted and (row := notation.first_ambiguous(text, mark)) is not None:
+        raise ValueError(
+            f'{lines(row)}, column "{name}": {notation.doubt(text[row].as_py(), mark)}'
+        )
     if layout.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return text.cast(kind)
@@ -258,14 +318,13 @@ def _fault(cell: str, name: str, layout: Layout) -> str:
         return notation.doubt(shown)
     if marks := [mark for mark in ".," if notation.is_number(cell, mark)]:
         advice = f"If the file's decimal mark is '{marks[0]}', pass --decimal '{marks[0]}'."
-        advice += " It cannot have both." * (layout.decimal is not None)
+        advice += f" If it has both, pass '{notation.BOTH}'." * (layout.decimal in (".", ","))
     elif cells.is_dressed_number(cell):
         advice = "Write numbers like -1234.5, with no units or other marks."
     elif cell == name:
         advice = "The header seems to be repeated here. Remove the line."
     else:
-        advice = f"If it marks a gap, pass --na-values{'=' if cell[0] == '-' else ' '}"
-        advice += f"{shlex.quote(cell[:_SHOWN_CHARACTERS])}."
+        advice = cells.gap_advice(cell)
         if any(map(str.isdigit, cell)) or name in layout.kinds:
             advice += f" If the column is no feature, pass --exclude {shlex.quote(name)}."
     return f'"{shown}" is not a number. {advice}'

@@ -22,7 +22,7 @@ from dunsup.io.csv.outline import (
     Outline,
     first_rows,
     outline_of,
-    require_width,
+    table_rows,
 )
 from dunsup.io.csv.ranges import UTF8, Ranges, ranges_of
 from dunsup.io.files import File
@@ -32,6 +32,7 @@ from dunsup.io.tables import is_index_name
 
 # A column that starts empty is followed through this much text, in steps, to see what it holds.
 _SEARCHED_BYTES, _SEARCH_STEP = 2**26, 2**22
+_WORDED = ("text", "numbers with a unit")
 
 _log = logging.getLogger(__name__)
 
@@ -46,12 +47,19 @@ class CsvInput:
         self.file, self.outline, self.named = file, outline, outline.named
         self.text_bytes = int(file.size * outline.packing)
         self.layout = parsing.Layout(
-            outline.names, tuple(options.na_values), outline.decimal, outline.line_bytes
+            outline.names,
+            tuple(options.na_values),
+            outline.decimal,
+            outline.doubted,
+            options.footer,
+            outline.line_bytes,
         )
 
-    def settle(self, columns: Columns, kinds: dict[str, str]) -> None:
+    def settle(
+        self, columns: Columns, kinds: dict[str, str], words: dict[str, tuple[str, ...]]
+    ) -> None:
         """Take the columns as the whole data set has them."""
-        self.columns, self.layout = columns, self.layout._replace(kinds=kinds)
+        self.columns, self.layout = columns, self.layout._replace(kinds=kinds, words=words)
 
     def nbytes(self, selection: Selection) -> int:
         return int(self.text_bytes * self._growth(selection))
@@ -98,8 +106,8 @@ class CsvInput:
 
 def open_files(files: Sequence[File], options: ReadOptions) -> list[CsvInput]:
     """Read the start of each file."""
-    if options.decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal is '.' or ',', and not {options.decimal!r}.")
+    if options.decimal not in (None, ".", ",", notation.BOTH):
+        raise ValueError(f"--decimal is '.', ',' or '.,' for both, and not {options.decimal!r}.")
     if (options.skip_rows or 0) < 0:
         raise ValueError(f"--skip-rows is at least 0, and not {options.skip_rows}.")
     gaps = {*cells.GAPS, *options.na_values}
@@ -112,8 +120,7 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[CsvInput]:
         columns = [samples.setdefault(name, []) for name in outline.names]
         if any(len(column) < wanted for column in columns):
             rows = first_rows(outline.dialect, body, 1 + _n_lines(outline))
-            require_width(file, rows, len(columns))
-            for row in rows:
+            for row in table_rows(file, rows, len(columns)):
                 for column, cell in zip(columns, row.cells, strict=True):
                     column.append(cell)
     _tell(inputs, options)
@@ -125,12 +132,13 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[CsvInput]:
     kinds = {name: cells.kind_of(sample, gaps) for name, sample in samples.items()}
     kinds |= dict.fromkeys(empty, "empty")
     layouts = {
-        names: {name: _column(name, kinds[name], samples[name]) for name in names}
+        names: {name: _column(name, kinds[name], samples[name], gaps) for name in names}
         for names in {input.outline.names for input in inputs}
     }
     unusual = {name: kind for name, kind in kinds.items() if kind != "numbers"}
+    words = {n: cells.first_words(samples[n], gaps) for n, kind in kinds.items() if kind in _WORDED}
     for input in inputs:
-        input.settle(layouts[input.outline.names], unusual)
+        input.settle(layouts[input.outline.names], unusual, words)
     return inputs
 
 
@@ -178,7 +186,7 @@ def _tell(inputs: Sequence[CsvInput], options: ReadOptions) -> None:
             )
 
 
-def _column(name: str, kind: str, sample: Sequence[str]) -> Column:
+def _column(name: str, kind: str, sample: Sequence[str], gaps: Collection[str]) -> Column:
     """Any column can be asked for as a feature. Its first word is then reported with its line."""
     if is_index_name(name):
         is_blank = not any(sample)  # As a separator at the end of each line makes one.
@@ -190,4 +198,9 @@ def _column(name: str, kind: str, sample: Sequence[str]) -> Column:
     if kind == "numbers" and cells.are_counted_dates(name, sample):
         kind = "dates"
     is_feature = kind in ("numbers", "truth values")
-    return Column(np.dtype(np.float64), pa.string(), "" if is_feature else kind)
+    # Codes are padded to one length, so a column that has single digits holds none.
+    may_be_codes = kind == "numbers" and all(
+        cell in gaps or (len(cell) > 1 and cell.isdigit()) for cell in sample
+    )
+    aside, is_guessed = "" if is_feature else kind, may_be_codes or kind in _WORDED
+    return Column(np.dtype(np.float64), pa.string(), aside, is_guessed=is_guessed)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 LONGEST_CELL = 2**20
@@ -27,7 +27,9 @@ class Dialect(NamedTuple):
     """LF, which also ends CRLF, or a lone CR."""
     longest_cell: int = LONGEST_CELL
     is_padded: bool = False
-    """Whether a space follows each separator."""
+    """Whether a space follows each separator or, if that is a space, runs of them line cells up."""
+    blanks_are_gaps: bool = False
+    """Whether an empty line is a row, as it is where a table has one column."""
 
     @property
     def doubts_points(self) -> bool:
@@ -94,11 +96,15 @@ class Dialect(NamedTuple):
         record = _patterns(self).record.match(text, start)
         return record.end() if record else len(text)
 
-    def unpadded(self, text: bytes) -> bytes:
-        """Records with no padding before their quoted cells, where Arrow would not see those."""
-        return (
-            _patterns(self).padding.sub(rb"\1", text) if self.is_padded and b' "' in text else text
-        )
+    def tidied(self, text: bytes) -> bytes:
+        """Records as Arrow needs them, each on the line that it had."""
+        patterns = _patterns(self)
+        if self.blanks_are_gaps:
+            fill = partial(patterns.empty_line.sub, self.newline + b'""')
+            return self._outside_quotes(fill, self.newline + text)[1:]
+        if self.is_padded and self.separator == " ":
+            return self._outside_quotes(_with_single_spaces, text).strip(b" ")
+        return patterns.padding.sub(rb"\1", text) if self.is_padded and b' "' in text else text
 
     def without_blanks(self, text: bytes) -> bytes:
         """Records with an empty line in the place of each that has only spaces and separators."""
@@ -106,7 +112,7 @@ class Dialect(NamedTuple):
 
     def cells(self, text: bytes) -> Iterator[tuple[int, list[str]]]:
         """The first line, from 0, and the cells of each record that is not blank. This is slow."""
-        text = self.without_blanks(self.unpadded(text))
+        text = self.without_blanks(self.tidied(text))
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))
         lines = io.StringIO(text.decode(errors="replace"), newline="")
         reader, line = csv.reader(lines, delimiter=self.separator), 0
@@ -115,9 +121,22 @@ class Dialect(NamedTuple):
                 yield line, cells
             line = reader.line_num
 
+    def _outside_quotes(self, change: Callable[[bytes], bytes], text: bytes) -> bytes:
+        parts = _patterns(self).quoted.split(text) if b'"' in text else [text]
+        parts[::2] = map(change, parts[::2])
+        return b"".join(parts)
+
     def _records_end(self, text: bytes, start: int) -> int:
         records = _patterns(self).records.match(text, start)
         return records.end() if records else start
+
+
+def _with_single_spaces(text: bytes) -> bytes:
+    while b"  " in text:
+        text = text.replace(b"  ", b" ")
+    for end in b"\r", b"\n":
+        text = text.replace(b" " + end, end).replace(end + b" ", end)
+    return text
 
 
 class _Patterns(NamedTuple):
@@ -128,6 +147,8 @@ class _Patterns(NamedTuple):
     tidy: re.Pattern[bytes]
     """Text in which quotes stand only around whole cells, as RFC 4180 has it."""
     padding: re.Pattern[bytes]
+    quoted: re.Pattern[bytes]
+    empty_line: re.Pattern[bytes]
     blank: re.Pattern[bytes]
     """A quoted cell, which is to be stepped over, or a line end and the blank line after it."""
 
@@ -142,6 +163,7 @@ def _patterns(dialect: Dialect) -> _Patterns:
     sources = [record, rb"(?>%s)*+" % record, _REST_OF_QUOTED, _REST_OF_QUOTED + record]
     tidy = rb'(?:[^"]++|%s(?!%s))*+' % (quoted, within_cell)
     padding = rb'(?<!%s) *+("%s)' % (within_cell, _REST_OF_QUOTED)
-    blank = rb'("(?<!%s")%s)' % (within_cell, _REST_OF_QUOTED)
-    blank += rb"|(%s)[ \t%s]++(?![^\r\n])" % (dialect.newline, separator)
-    return _Patterns(*map(re.compile, [*sources, tidy, padding, blank]))
+    cell = rb'("(?<!%s")%s)' % (within_cell, _REST_OF_QUOTED)
+    empty_line = rb"%s[ \t]*+(?=\r?%s)" % (dialect.newline, dialect.newline)
+    blank = cell + rb"|(%s)[ \t%s]++(?![^\r\n])" % (dialect.newline, separator)
+    return _Patterns(*map(re.compile, [*sources, tidy, padding, cell, empty_line, blank]))
