@@ -8,14 +8,24 @@ only the last.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dunsup.decomposition.bases import combined, inner, orthonormal
-from dunsup.decomposition.operator import Operator
 from dunsup.engine import Outcome, iterate
 from dunsup.numerics.arrays import Matrix, Vector
+
+
+class Symmetric(Protocol):
+    """A matrix with no negative eigenvalue."""
+
+    def times(self, directions: Matrix) -> Matrix:
+        """Its product with some columns, in their type."""
+
+    @property
+    def cancelled(self) -> float:
+        """The size of what a product adds and takes off again."""
 
 
 class Krylov(NamedTuple):
@@ -40,7 +50,7 @@ def basis_size(width: int, block_size: int) -> int:
 
 
 def lanczos(
-    operator: Operator,
+    operator: Symmetric,
     start: Matrix,
     count: int,
     width: int,

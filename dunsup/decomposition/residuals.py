@@ -41,12 +41,8 @@ class Residuals(NamedTuple):
 
     def _distances(self, values: Rows, parts: Matrix) -> Vector:
         """Squared distances from the span: by Pythagoras, but directly where that would cancel."""
-        centre = np.array(self.centre)
-        if isinstance(values, np.ndarray):
-            sizes = lengths = _dense_lengths(values, centre)
-        else:
-            lengths = _sparse_lengths(values.data, values.indices, values.indptr, centre)
-            sizes = lengths + centre @ centre
+        centre, lengths = self.centre, squared_distances(values, self.centre)
+        sizes = lengths if isinstance(values, np.ndarray) else lengths + centre @ centre
         distances = lengths - _squares(parts, np.ones(parts.shape[1]))
         close, step = (
             np.flatnonzero(distances <= _CLEAR * sizes),
@@ -57,6 +53,13 @@ class Residuals(NamedTuple):
             gaps = np.asarray(values[rows] - centre) - self.restore.apply(canonical(parts[rows]))
             distances[rows] = _squares(canonical(gaps), np.ones(len(centre)))
         return distances
+
+
+def squared_distances(values: Rows, centre: Vector) -> Vector:
+    """Each canonical float row's squared distance from a point, in float64."""
+    if isinstance(values, np.ndarray):
+        return _dense_lengths(values, np.array(centre))
+    return _sparse_lengths(values.data, values.indices, values.indptr, np.array(centre))
 
 
 @kernel

@@ -82,15 +82,22 @@ class Spectrum(NamedTuple):
         return int(np.searchsorted(np.cumsum(self.shares), share, "right")) + 1 if self.total else 1
 
 
+def largest_eigenpairs(matrix: Matrix, count: int) -> tuple[Vector, Matrix]:
+    """At least `count` eigenvalues, falling, and their vectors. The matrix is overwritten."""
+    size = len(matrix)
+    few = {"subset_by_index": (size - count, size - 1)} if 6 * count < size else {"driver": "evd"}
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **few)
+    return values[::-1], vectors[:, ::-1]
+
+
 def by_eigenvalues(scatter: Scatter, typical_weight: float, count: int, centre: bool) -> Spectrum:
     """The `count` leading components. Squared values below `RESOLUTION` are inaccurate."""
     matrix, size = scatter.matrix(), len(scatter.mean)
     total, raw = matrix.trace(), 0 if centre else scatter.weight
     if raw:
         matrix += np.outer(raw * scatter.mean, scatter.mean)
-    few = {"subset_by_index": (size - count, size - 1)} if 6 * count < size else {"driver": "evd"}
-    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **few)
-    values, components = np.maximum(values[::-1], 0), vectors.T[::-1]
+    values, vectors = largest_eigenpairs(matrix, count)
+    values, components = np.maximum(values, 0), vectors.T
     spreads = np.maximum(values - raw * (components @ scatter.mean) ** 2, 0)
     remainder = max(0.0, total - spreads.sum()) if len(values) < size else 0.0
     return Spectrum(

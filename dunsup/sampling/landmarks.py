@@ -38,15 +38,22 @@ def landmarks(
     `data` is cached floats, and gets three passes. Distances are Euclidean between the float64
     `points` of rows. Small far groups get landmarks too.
     """
-    row_bytes = 8 * data.n_features
+    return dense(landmark_rows(data, count, seed, points, data.n_features))
+
+
+def landmark_rows(
+    data: Dataset, count: int, seed: int, points: Callable[[Rows], Matrix], width: int
+) -> Rows:
+    """As `landmarks`, for `points` of this width. Sparse rows stay sparse."""
+    row_bytes = 8 * width
     size = max(_LEAST_ROWS, _MOST_ROWS_A_LANDMARK * count)
     size = min(size, max(_SAMPLE_BYTES // row_bytes, _FEWEST_ROWS_A_LANDMARK * count))
-    nbytes = 3 * min(size, data.n_rows) * (row_bytes + 16)
+    nbytes = 3 * min(size, data.n_rows) * (max(row_bytes, int(data.layout.row_bytes)) + 16)
     with holding(nbytes, f"Choosing {count:,} landmarks", "Ask for fewer"):
         require_weight(weight := data.sum(_weight))
         sample = _sample(data, size, weight, seed, points)
         chosen = _central_rows(read_only(points(sample.values)), sample.weights_or_ones(), count)
-    return dense(take_rows(sample.values, np.sort(chosen)))
+    return take_rows(sample.values, np.sort(chosen))
 
 
 def _sample(

@@ -1,0 +1,65 @@
+"""The parts that a fit starts from. The first pass finds their codes."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from dunsup.decomposition.exact import by_covariance
+from dunsup.decomposition.nmf.problem import Problem
+from dunsup.decomposition.randomized import Effort, by_iteration
+from dunsup.engine import Block
+from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.projection import Projection
+from dunsup.numerics.scatter import Wanted
+from dunsup.numerics.streams import branch
+
+Init: TypeAlias = Literal["nndsvd", "nndsvda", "nndsvdar", "random", "custom"]
+
+# Up to this many columns, one pass for their covariance is quicker than iterating.
+_FEW_COLUMNS = 256
+_ROUGHLY = Effort(n_oversamples=10, tol=0.05, n_iter=None)
+# Entries of a unit vector below this are rounding.
+_ZERO = 1e-6
+# So is a part this much shorter than the longest, since lengths are roots of singular values.
+_EMPTY = 1e-3
+
+
+def first_parts(problem: Problem, count: int, init: Init, seed: int) -> Matrix:
+    """`count` parts, of about the size that their codes will have."""
+    mean = problem.moments.mean
+    typical, random = np.sqrt(mean.mean() / count), np.random.default_rng(branch(seed, "parts"))
+    if init == "random" or not typical:
+        return typical * abs(random.standard_normal((len(mean), count)))
+    parts = _of_singular_vectors(problem, count, seed)
+    # Rows can need more non-negative parts than their rank.
+    is_empty = (lengths := np.linalg.norm(parts, axis=0)) <= _EMPTY * lengths.max()
+    parts[:, is_empty] = typical * abs(random.standard_normal((len(mean), is_empty.sum())))
+    if init == "nndsvdar":
+        return np.where(parts > 0, parts, typical / 100 * abs(random.standard_normal(parts.shape)))
+    return np.where(parts > 0, parts, typical) if init == "nndsvda" else parts
+
+
+def _of_singular_vectors(problem: Problem, count: int, seed: int) -> Matrix:
+    """NNDSVD (Boutsidis and Gallopoulos 2008): the heavier sign of each pair of vectors."""
+    data = problem.data
+    if data.n_features <= _FEW_COLUMNS:
+        spectrum = by_covariance(data, Wanted(count), centre=False)[0]
+    else:
+        spectrum = by_iteration(data, Wanted(count), False, _ROUGHLY, seed)
+    vectors = spectrum.padded(count).first(count).components.T
+    projection = Projection.of(vectors, data.dtype, sparse=data.schema.sparse)
+    left = np.sqrt(
+        data.sum(_squares_by_sign, projection, scratch=24 * data.layout.block_rows * count)
+    )
+    halves = np.array([half * (half > _ZERO) for half in (vectors, -vectors)])
+    right = np.linalg.norm(halves, axis=1)
+    halves *= np.sqrt(np.divide(left, right, out=np.zeros_like(left), where=right > 0))[:, None]
+    positive, negative = left * right
+    return np.ascontiguousarray(np.where(positive >= negative, *halves))
+
+
+def _squares_by_sign(block: Block, projection: Projection) -> Vector:
+    images, weights = projection.apply(block.values, np.float64), block.weights_or_ones()
+    return np.array([weights @ np.maximum(side * images, 0) ** 2 for side in (1, -1)])
