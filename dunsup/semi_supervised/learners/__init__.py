@@ -1,0 +1,1 @@
+"""The supervised classifiers that co-training and active learning are made of."""
