@@ -76,7 +76,7 @@ def _compare(name: str, contest: Contest) -> bool:
 
 def _measure(work: Callable[[], Any], loss: Callable[[Any], float] | None) -> Measurement:
     gc.collect()
-    with _peak_memory() as added:  # Watched in the warm-up, where watching costs no one time.
+    with peak_memory() as added:  # Watched in the warm-up, where watching costs no one time.
         seconds, result = _timed(work)
     quality = loss(result) if loss and result is not None else None
     del result
@@ -96,7 +96,8 @@ def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 @contextmanager
-def _peak_memory() -> Iterator[list[int]]:
+def peak_memory() -> Iterator[list[int]]:
+    """Give a list that holds the most resident bytes that the body has added."""
     process, done = psutil.Process(), threading.Event()
     before, added = process.memory_info().rss, [0]
 

@@ -1,0 +1,1 @@
+"""Every estimator through every door: `python -m benchmarks.matrix`."""
