@@ -34,6 +34,7 @@ from .preprocessing import SimpleImputer as SimpleImputer
 from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
 from .preprocessing.weighter import ColumnWeighter as ColumnWeighter
+from .semi_supervised.active.estimator import ActiveLearner as ActiveLearner
 from .text import CountVectorizer as CountVectorizer
 from .text import TfidfTransformer as TfidfTransformer
 from .topics.coherence import topic_coherence as topic_coherence
