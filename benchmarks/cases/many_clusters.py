@@ -1,13 +1,15 @@
 """k-means with thousands of centres, against faiss."""
 
+import time
 from functools import partial
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 import dunsup as du
-from benchmarks.harness import Contest, case
+from benchmarks.harness import Contest, case, report
 from benchmarks.peers import tuned_faiss
+from dunsup.engine.progress import listening
 
 
 def embeddings(n_rows, n_columns=384):
@@ -59,4 +61,22 @@ def many_clusters(n_rows, k):
     return Contest(contenders, partial(inertia, X))
 
 
+def share_of_seeding(n_rows, n_columns, k):
+    """One default fit. Its first iteration searches all centres for all rows."""
+    X, times = embeddings(n_rows, n_columns), {}
+
+    def note(event):
+        if event.unit == "iterations":
+            times.setdefault(event.done, time.perf_counter() - start)
+
+    du.KMeans(300, max_iter=2).fit(X[:20_000])
+    start = time.perf_counter()
+    with listening(note):
+        model = du.KMeans(k, random_state=0).fit(X)
+    whole, seeding, search = time.perf_counter() - start, times[0], times[1] - times[0]
+    yield f"the fit: {whole:.1f} s, {model.n_iter_} iterations, inertia {model.inertia_:.6g}"
+    yield f"seeding: {seeding:.1f} s, {seeding / whole:.0%}, or {seeding / search:.1f} searches"
+
+
 case("many-clusters-500kx384-k4096", partial(many_clusters, 500_000, 4096))
+report("many-clusters-seeding-400kx256-k20000", partial(share_of_seeding, 400_000, 256, 20_000))

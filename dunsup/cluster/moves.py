@@ -6,25 +6,29 @@ and uses the freed centre to split one that is really two.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
-from dunsup.cluster.groups import MANY, Groups
+from dunsup.cluster.cells import Cells, Reach, all_labels, members
 from dunsup.cluster.lloyd import centres_of, lloyd
 from dunsup.cluster.tallies import tally
 from dunsup.engine import Block
 from dunsup.engine.inputs import as_dataset, weighted
-from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
+from dunsup.engine.team import in_parts
+from dunsup.numerics.arrays import Array, Matrix, Vector, canonical, dense, read_only, take_rows
 from dunsup.numerics.distances import all_distances, paired_squares
 
-# Among more clusters than this, each looks for a partner among its neighbours.
-_MOST_PARTNERS = 512
+_CLUSTERS_AT_ONCE = 256
 _MOST_FAILURES = 2
-# The most rounds, and the iterations of a trial, which need only show whether it is better. Among
-# many clusters a round makes many moves at once, and costs much of a pass over all rows.
-_EFFORT, _EFFORT_FOR_MANY = (30, 10), (5, 2)
+_MOST_ROUNDS, _MOST_ROUNDS_IN_CELLS = 30, 8
+# A trial need only show whether it is better.
+_TRIAL_ITERATIONS = 10
+# In these rounds, the rows farthest from their centres are shown those that are out of reach.
+_ROUNDS_FOR_STRAYS, _SHARE_OF_STRAYS = (2, 5), 0.1
 _SPLIT_ITERATIONS = 3
 # A round that lowers the inertia by less than this share of a mean cluster's has failed.
 _LEAST_GAIN = 0.02
@@ -39,6 +43,7 @@ class _Fit(NamedTuple):
     inertia: float
     sizes: Vector
     labels: Vector
+    reach: Reach
 
 
 def refine(
@@ -51,37 +56,81 @@ def refine(
 ) -> tuple[Matrix, float]:
     """The centres and their inertia after Lloyd's algorithm on a sample, and all helpful moves."""
     rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
-    n_rounds, n_iterations = _EFFORT_FOR_MANY if len(centres) > MANY else _EFFORT
 
-    def settle(start: Matrix) -> _Fit:
-        start = centres_of(start, centres, spherical=spherical)
-        outcome = lloyd(
+    def settle(start: Matrix, *_: Any) -> _Fit:
+        clusters = lloyd(
             rows,
-            lambda: start,
+            partial(centres_of, start, centres, spherical=spherical),
             spherical=spherical,
-            max_iter=n_iterations,
+            max_iter=_TRIAL_ITERATIONS,
             tolerance=lambda _: tolerance,
+        ).state
+        inertia, sizes, labels = rows.costs(clusters.centres, keep_labels=True)
+        return _Fit(
+            clusters.centres, inertia, sizes, np.concatenate(labels), Reach.of_all(len(sizes))
         )
-        inertia, sizes, labels = rows.costs(outcome.state.centres, keep_labels=True)
-        return _Fit(outcome.state.centres, inertia, sizes, np.concatenate(labels))
 
-    best, failures = settle(centres), 0
-    for _ in range(n_rounds):
-        if failures == _MOST_FAILURES or (moved := _moved(sample, best, failures, random)) is None:
-            break
-        trial = settle(moved)
-        helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / len(centres))
-        failures = 0 if helped else failures + 1
-        best = min(best, trial, key=lambda fit: fit.inertia)
+    best = _improved(sample, settle(centres), settle, _MOST_ROUNDS, random)
     return best.centres, best.inertia
 
 
-def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator) -> Matrix | None:
+def refine_in_cells(
+    sample: Block, cells: Cells, centres: Matrix, random: np.random.Generator, *, spherical: bool
+) -> Matrix:
+    """As `refine`, for many centres, of which a row or a centre looks only at those within reach.
+
+    A round makes many moves at once, and has a single iteration.
+    """
+    values = sample.values
+
+    def settle(start: Matrix, old_labels: Vector, round_: int) -> _Fit:
+        start = centres_of(start, centres, spherical=spherical)
+        reach = cells.reach(start, values.dtype)
+        if isinstance(values, np.ndarray):
+            labels = cells.labels(values, start, reach, old_labels)
+            if round_ in _ROUNDS_FOR_STRAYS:
+                order = np.argsort(-paired_squares(values, start, labels), kind="stable")
+                strays = order[: 1 + int(_SHARE_OF_STRAYS * len(order))]
+                labels[strays] = all_labels(take_rows(values, strays), start)
+        else:
+            labels = all_labels(values, start)
+        means, sizes, costs = _by_clusters(partial(_means, spherical), sample, labels, start)
+        return _Fit(means, costs.sum(), sizes, labels, reach)
+
+    first = settle(centres, np.zeros(sample.n_rows, np.int32), -1)
+    # The first centres were single rows, which say little of where their clusters lie.
+    first = first._replace(reach=cells.reach(first.centres, values.dtype))
+    return _improved(sample, first, settle, _MOST_ROUNDS_IN_CELLS, random).centres
+
+
+def _improved(
+    sample: Block,
+    best: _Fit,
+    settle: Callable[[Matrix, Vector, int], _Fit],
+    n_rounds: int,
+    random: np.random.Generator,
+) -> _Fit:
+    """The best fit of some rounds, each of which makes moves and lets the centres settle."""
+    failures, n_clusters = 0, len(best.centres)
+    for round_ in range(n_rounds if n_clusters > 2 else 0):
+        split = partial(_splits, int(random.integers(2**63)))
+        halves, gains = _by_clusters(split, sample, best.labels, best.centres)
+        partners, losses = _merges(best, sample.values.dtype)
+        if (moved := _moved(best, halves, gains, partners, losses, failures)) is None:
+            break
+        trial = settle(moved, best.labels, round_)
+        helped = trial.inertia < best.inertia * (1 - _LEAST_GAIN / n_clusters)
+        failures = 0 if helped else failures + 1
+        best = min(best, trial, key=lambda fit: fit.inertia)
+        if failures == _MOST_FAILURES:
+            break
+    return best
+
+
+def _moved(
+    fit: _Fit, halves: Array, gains: Vector, partners: Vector, losses: Vector, n_failed: int
+) -> Matrix | None:
     """The centres after all moves that are sure to help, or else after the most promising one."""
-    if len(fit.centres) < 3:
-        return None
-    halves, gains = _splits(sample, fit, random)
-    partners, losses = _merges(fit.centres, fit.sizes)
     centres, free, n_moves = fit.centres.copy(), np.ones(len(gains), bool), 0
     by_gain = list(np.argsort(-gains, kind="stable")[::-1])
     for cluster in np.argsort(losses, kind="stable"):
@@ -107,49 +156,85 @@ def _moved(sample: Block, fit: _Fit, n_failed: int, random: np.random.Generator)
     return centres if n_moves else None
 
 
-def _splits(sample: Block, fit: _Fit, random: np.random.Generator) -> tuple[np.ndarray, Vector]:
+def _by_clusters(
+    work: Callable[[Block, Vector, Matrix], tuple[Array, ...]],
+    sample: Block,
+    labels: Vector,
+    centres: Matrix,
+) -> tuple[Array, ...]:
+    """What `work(rows, labels, centres)` says of each cluster, a few clusters to a task."""
+    if len(centres) <= _CLUSTERS_AT_ONCE:
+        return work(sample, labels, centres)
+    parts = members(labels // _CLUSTERS_AT_ONCE, -(-len(centres) // _CLUSTERS_AT_ONCE))
+    weights = sample.weights_or_ones()
+
+    def work_on(part: int) -> tuple[Array, ...]:
+        # A row with no weight stands in if these clusters have none.
+        rows, first = np.append(parts[part], 0), part * _CLUSTERS_AT_ONCE
+        block = Block(
+            canonical(take_rows(sample.values, rows)), read_only(np.append(weights[rows[:-1]], 0))
+        )
+        own = np.append(labels[rows[:-1]] - first, np.int32(0))
+        return work(block, own, centres[first : first + _CLUSTERS_AT_ONCE])
+
+    return tuple(map(np.concatenate, zip(*in_parts(work_on, len(parts)), strict=True)))
+
+
+def _means(
+    spherical: bool, rows: Block, labels: Vector, centres: Matrix
+) -> tuple[Matrix, Vector, Vector]:
+    """Each cluster's new centre, its weight and its inertia."""
+    joined = tally(rows, labels, centres)
+    centres = centres_of(joined.added_to(centres, joined.weights), centres, spherical=spherical)
+    masses = paired_squares(rows.values, centres, labels) * rows.weights_or_ones()
+    return centres, joined.weights, np.bincount(labels, masses, len(centres))
+
+
+def _splits(seed: int, rows: Block, labels: Vector, centres: Matrix) -> tuple[Array, Vector]:
     """Two centres for each cluster, by 2-means within it, and the inertia that they would save."""
-    values, labels, (n_clusters, n_columns) = sample.values, fit.labels, fit.centres.shape
-    masses = paired_squares(values, fit.centres, labels) * sample.weights_or_ones()
+    values, random, (n_clusters, n_columns) = (
+        rows.values,
+        np.random.default_rng(seed),
+        centres.shape,
+    )
+    masses = paired_squares(values, centres, labels) * rows.weights_or_ones()
     # Each cluster draws a row in proportion to its mass: the last of its rows in this order.
     order = np.argsort(masses / random.exponential(size=len(masses)), kind="stable")
     drawn = np.zeros(n_clusters, np.intp)
     np.maximum.at(drawn, labels[order], np.arange(len(order)))
-    reach = dense(values[order[drawn]]) - fit.centres
-    halves = np.stack([fit.centres - reach / 2, fit.centres + reach / 2], axis=1).reshape(
-        -1, n_columns
-    )
+    reach = dense(values[order[drawn]]) - centres
+    halves = np.stack([centres - reach / 2, centres + reach / 2], axis=1).reshape(-1, n_columns)
     for _ in range(_SPLIT_ITERATIONS):
         to_first, to_second = (paired_squares(values, halves, 2 * labels + i) for i in (0, 1))
-        joined = tally(sample, 2 * labels + (to_second < to_first), halves)
+        joined = tally(rows, 2 * labels + (to_second < to_first), halves)
         halves = joined.added_to(halves, joined.weights)
     squares = np.square(halves[::2] - halves[1::2]).sum(axis=1)
     gains = _ward(joined.weights[::2], joined.weights[1::2], squares)
     return halves.reshape(n_clusters, 2, n_columns), gains
 
 
-def _merges(centres: Matrix, sizes: Vector) -> tuple[Vector, Vector]:
-    """For each cluster, the one that it costs least to merge with, and that cost."""
-    partners, losses = np.arange(len(centres)), np.full(len(centres), np.inf)
-    for members in _neighbourhoods(centres):
-        points = read_only(centres[members])
-        costs = _ward(sizes[members, None], sizes[members], all_distances(points, points) ** 2)
-        np.fill_diagonal(costs, np.inf)
-        better = costs.min(axis=0) < losses[members]
-        partners[members[better]] = members[costs.argmin(axis=0)[better]]
-        losses[members[better]] = costs.min(axis=0)[better]
+def _merges(fit: _Fit, dtype: Any) -> tuple[Vector, Vector]:
+    """For each cluster, the one within reach that it costs least to merge with, and that cost."""
+    partners, losses = np.arange(len(fit.centres)), np.full(len(fit.centres), np.inf)
+    rounded = fit.centres.astype(dtype, copy=False)
+
+    def search(cell: int) -> None:
+        own, near = fit.reach.own[cell], fit.reach.near[cell]
+        if len(own):
+            distances = all_distances(read_only(rounded[near]), fit.centres[own])
+            costs = _ward(
+                fit.sizes[own, None],
+                fit.sizes[near],
+                np.square(distances.T, dtype=float, order="C"),
+            )
+            costs[np.arange(len(own)), np.searchsorted(near, own)] = np.inf
+            partners[own], losses[own] = near[costs.argmin(axis=1)], costs.min(axis=1)
+
+    in_parts(search, len(fit.reach.own))
     return partners, losses
-
-
-def _neighbourhoods(centres: Matrix) -> list[Vector]:
-    """Sets of centres, such that two near ones are nearly always together in some set."""
-    if (n_groups := -(-len(centres) // _MOST_PARTNERS)) == 1:
-        return [np.arange(len(centres))]
-    # Two divisions that go by different columns seldom cut the same pair.
-    divisions = (Groups.of_neighbours(centres[:, first::2], n_groups) for first in (0, 1))
-    return [members for groups in divisions for members in groups.members()]
 
 
 def _ward(weights: Vector, others: Vector, squares: Vector) -> Vector:
     """The inertia that merging two clusters adds, given their weights and squared distance."""
-    return weights * (others / np.maximum(weights + others, np.finfo(float).tiny)) * squares
+    with np.errstate(divide="ignore", over="ignore"):
+        return squares / (1 / weights + 1 / others)

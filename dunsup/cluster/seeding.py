@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dunsup.cluster.assignment import Assignment
-from dunsup.cluster.groups import MANY, labeller
-from dunsup.cluster.moves import refine
+from dunsup.cluster.cells import Cells
+from dunsup.cluster.groups import MANY
+from dunsup.cluster.moves import refine, refine_in_cells
 from dunsup.engine import Block, Dataset, aside, require_memory
 from dunsup.numerics.arrays import Matrix, Vector, canonical, dense
 from dunsup.numerics.moments import Moments
@@ -62,8 +63,9 @@ class Seeding(NamedTuple):
         if callable(self.init) or self.init == "random":
             sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
             return self._plain(sample, random)
-        spread = self._spread_in_cells if self.n_clusters > MANY else self._spread
-        sample, centres, expected = spread(data, moments, size, seed, random)
+        if self.n_clusters > MANY:
+            return self._in_cells(data, moments, size, seed, random)
+        sample, centres, expected = self._spread(data, moments, size, seed, random)
         if self.init == "k-means++":
             return centres
         tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
@@ -107,18 +109,25 @@ class Seeding(NamedTuple):
                 break
         return sample, centres, expected
 
-    def _spread_in_cells(
+    def _in_cells(
         self, data: Dataset, moments: Moments, size: int, seed: int, random: np.random.Generator
-    ) -> tuple[Block, Matrix, float]:
-        """As `_spread`, within a few coarse clusters, so that the time does not go as clusters²."""
-        coarse = Seeding("k-means||", min(MANY, math.isqrt(self.n_clusters)), self.spherical)
+    ) -> Matrix:
+        """The same steps within a few coarse clusters, so the time does not go as clusters²."""
+        coarse = Seeding("k-means||", min(MANY, 2 * math.isqrt(self.n_clusters)), self.spherical)
         guides = coarse.centres(data, moments, branch(seed, "cells"))
         if data.n_rows > 2 * size:
             sample, _ = _sample_by_cost(data, guides, size, branch(seed, "sample"))
         else:
             sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
-        cells = labeller(guides, data.schema)(sample.values)
-        return sample, *spread_within(sample, cells, self.n_clusters, random)
+        cells = Cells.of(sample.values, guides)
+        centres = spread_within(sample, cells.rows, self.n_clusters, random)
+        if self.init != "k-means++":
+            narrow, used = without_empty_columns(sample)
+            cells, start = cells._replace(guides=guides[:, used]), centres[:, used]
+            centres[:, used] = refine_in_cells(
+                narrow, cells, start, random, spherical=self.spherical
+            )
+        return centres
 
 
 def seeding_bytes(data: Dataset, n_clusters: int, sample_rows: int | None = None) -> int:
