@@ -8,7 +8,9 @@ from .cluster.spectral.estimator import SpectralClustering as SpectralClustering
 from .datasets import make_blobs as make_blobs
 from .datasets import make_corpus as make_corpus
 from .datasets import make_low_rank as make_low_rank
+from .decomposition import NMF as NMF
 from .decomposition import PCA as PCA
+from .decomposition import KernelPCA as KernelPCA
 from .decomposition import TruncatedSVD as TruncatedSVD
 from .decomposition import svd as svd
 from .density.histogram import HistogramDensity as HistogramDensity

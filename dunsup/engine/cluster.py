@@ -126,7 +126,10 @@ class Cluster:
         return list(homes)
 
     def run(self, job: Job) -> Sequence[Any]:
-        futures = self.hold(job)
+        return self.fetch(self.hold(job))
+
+    def fetch(self, futures: Sequence[Any]) -> Sequence[Any]:
+        """The values of what `hold` has returned."""
         with self.waiting(), self._explained():
             results = self.client.gather(futures)
         self.client.loop.add_callback(_keep_a_moment, futures)

@@ -22,7 +22,7 @@ from dunsup.engine.dataset import Dataset
 from dunsup.engine.job import Graph, Job, unique
 from dunsup.engine.ledger import LEDGER, Worth
 from dunsup.engine.merging import merge_tasks
-from dunsup.engine.passes import limited
+from dunsup.engine.passes import hold_and_merge, limited
 from dunsup.engine.placement import divided
 from dunsup.engine.schedulers import Scheduler, current_scheduler
 from dunsup.engine.sources import Plan
@@ -35,6 +35,7 @@ FORMAT_VERSION = 1
 """Of a checkpoint, and so of the held values within it."""
 # The tasks that a cluster's scheduler has to remember before the user is told.
 _LONG_HISTORY = 100_000
+_TASK_BYTES = 4000
 # Dask moves values in messages of 50 MB, and a worker may be sending one and receiving another.
 _ARRIVING_BYTES = 150_000_000
 
@@ -166,17 +167,67 @@ class Held:
             for place, run in enumerate(runs)
             for index in run
         ]
-        history = self._history + len(graph)
-        if isinstance(scheduler, Cluster) and self._history <= _LONG_HISTORY < history:
+        history = self._history_after(len(graph))
+        wanted = [reference.key for reference in values + theirs]
+        handles = scheduler.hold(Job(graph, wanted, [], task_bytes, False, None, homes))
+        return Held(handles[: len(self)], history), Held(handles[len(self) :], history)
+
+    def through(
+        self,
+        data: Dataset,
+        kernel: Callable[..., tuple[Piece, Any]],
+        *args: Any,
+        finish: Callable[[Any], Any],
+        scratch: int,
+        statistic_bytes: int,
+    ) -> tuple[Held, Any]:
+        """As `data.sum`, with a piece for each block, and return the new pieces too.
+
+        The kernel is `kernel(block, piece, *args) -> (piece, statistic)`.
+        """
+
+        def attempt(plan: Plan) -> tuple[Sequence[Any], Any]:
+            parts = [
+                part._replace(load=partial(_beside, part.load), needs=(handle, *part.needs))
+                for part, handle in zip(plan.parts, self.handles, strict=True)
+            ]
+            nbytes = max(plan.task_bytes, plan.block_bytes + scratch)
+            plan, work = (
+                plan._replace(parts=parts, task_bytes=nbytes),
+                partial(_carry, kernel, args),
+            )
+            return hold_and_merge(plan, work, kernel.__name__, statistic_bytes, finish)
+
+        # The scheduler remembers each pass's model too, which is about as large as its statistic.
+        history = self._history_after(len(self) + statistic_bytes // _TASK_BYTES)
+        handles, statistic = data.with_plan(attempt)
+        return Held(handles, history), statistic
+
+    def _history_after(self, n_tasks: int) -> int:
+        history = self._history + n_tasks
+        if isinstance(current_scheduler(), Cluster) and self._history <= _LONG_HISTORY < history:
             warnings.warn(
                 "This long fit has made no checkpoint, so the scheduler remembers all its tasks "
                 "and a lost worker would redo them. Set dunsup.checkpoint-directory "
                 "(--checkpoint).",
-                stacklevel=2,
+                stacklevel=3,
             )
-        wanted = [reference.key for reference in values + theirs]
-        handles = scheduler.hold(Job(graph, wanted, [], task_bytes, False, None, homes))
-        return Held(handles[: len(self)], history), Held(handles[len(self) :], history)
+        return history
+
+
+def _beside(load: Callable[..., Block], pieces: Pieces, *needs: Any) -> Block:
+    # Rows of numbers have no text, so the piece can travel in its place.
+    return load(*needs)._replace(text=pieces[0])
+
+
+def _carry(
+    kernel: Callable[..., Any], args: tuple[Any, ...], load: Callable[[], Block], _: Any
+) -> tuple[list[Pieces], Any]:
+    block = load()
+    piece, statistic = (
+        kernel(block._replace(text=None), block.text, *args) if block.n_rows else ((), None)
+    )
+    return [Pieces([piece], Worth.HINT)], statistic
 
 
 def _runs_and_starts(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial, reduce
@@ -9,7 +10,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from dask.optimization import cull
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 
 from dunsup.engine import meter, progress, settings
 from dunsup.engine.blas import one_blas_thread
@@ -55,25 +56,38 @@ def run_merged(
     plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
 ) -> Any:
     """The merged results of `work`, passed through `finish` where they are."""
-    scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
-    # A merge task holds all its inputs at once, so large statistics are merged few at a time.
-    room = int(scheduler.memory_limit() // 64 // max(1, statistic_bytes))
-    levels_in_task = min(max(1, room.bit_length() - 1), _MOST_LEVELS_IN_TASK)
-    fan_in, n_levels = 2**levels_in_task, (len(plan.parts) - 1).bit_length()
-    waiting = min(len(plan.parts) - 1, (fan_in - 1) * -(-n_levels // levels_in_task))
-    plan = plan._replace(task_bytes=plan.task_bytes + (2 + waiting) * statistic_bytes)
-    if plan.graph:  # A task would hold the chunks of all its blocks at once.
-        runs = _singly(range(len(homes)))
-    else:
-        runs = scheduler.runs(homes, plan.block_bytes, statistic_bytes)
+    scheduler, (plan, runs, fan_in) = current_scheduler(), _for_merging(plan, statistic_bytes)
     with _job(plan, work, name, runs, _merged) as job:
         if scheduler.merges_in_driver(len(runs), statistic_bytes):
             return _finish(finish, partial(reduce, Forest.merge), scheduler.run(job))
-        merges, last = merge_tasks(unique("merge"), job.keys, fan_in)
-        job.graph.update(merges)
-        root = job.graph[last]
-        job.graph[last] = Task(last, partial(_finish, finish, root.func), *root.args)
+        last = _add_merges(job.graph, job.keys, fan_in, finish)
         return scheduler.run(job._replace(keys=[last]))[0]
+
+
+def hold_and_merge(
+    plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any]
+) -> tuple[Sequence[Any], Any]:
+    """`hold_each` and `run_merged` in one pass, for work that returns `[value], statistic`."""
+    if isinstance(scheduler := current_scheduler(), Threads):
+        values, statistic = run_merged(plan, work, name, statistic_bytes, None)
+        return values, finish(statistic)
+    plan, runs, fan_in = _for_merging(plan, statistic_bytes)
+    with _job(plan, work, name, runs, _beside_merged) as job:
+        part, homes = unique("part"), dict(job.homes)
+
+        def add(key: Hashable, block: int | None) -> Hashable:
+            picked = (part, len(job.graph))
+            job.graph[picked] = Task(picked, operator.getitem, TaskRef(key), block)
+            homes.update({picked: homes[key]} if key in homes else {})
+            return picked
+
+        held = {
+            block: add(key, block) for key, run in zip(job.keys, runs, strict=True) for block in run
+        }
+        last = _add_merges(job.graph, [add(key, None) for key in job.keys], fan_in, finish)
+        keys = [*map(held.get, range(len(held))), last]
+        *handles, total = scheduler.hold(job._replace(keys=keys, homes=homes))
+        return handles, scheduler.fetch([total])[0]
 
 
 def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph, list[Hashable]]:
@@ -84,6 +98,30 @@ def block_tasks(plan: Plan, work: Work, name: str, blocks: range) -> tuple[Graph
 def limited(function: Callable[..., Any], task_bytes: int) -> Callable[..., Any]:
     """`function` for a task: run within the memory limit and with one BLAS thread."""
     return partial(_limited, function, task_bytes, settings.memory_limit())
+
+
+def _for_merging(plan: Plan, statistic_bytes: int) -> tuple[Plan, _Runs, int]:
+    """The plan with room for statistics, the blocks of each task, and the fan-in of the merges."""
+    scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
+    # A merge task holds all its inputs at once, so large statistics are merged few at a time.
+    room = int(scheduler.memory_limit() // 64 // max(1, statistic_bytes))
+    levels_in_task = min(max(1, room.bit_length() - 1), _MOST_LEVELS_IN_TASK)
+    fan_in, n_levels = 2**levels_in_task, (len(plan.parts) - 1).bit_length()
+    waiting = min(len(plan.parts) - 1, (fan_in - 1) * -(-n_levels // levels_in_task))
+    plan = plan._replace(task_bytes=plan.task_bytes + (2 + waiting) * statistic_bytes)
+    if plan.graph:  # A task would hold the chunks of all its blocks at once.
+        return plan, _singly(range(len(homes))), fan_in
+    return plan, scheduler.runs(homes, plan.block_bytes, statistic_bytes), fan_in
+
+
+def _add_merges(
+    graph: Graph, forests: Sequence[Hashable], fan_in: int, finish: Callable[[Any], Any] | None
+) -> Hashable:
+    """The key of the finished total of these tasks' forests."""
+    merges, last = merge_tasks(unique("merge"), forests, fan_in)
+    graph.update(merges)
+    graph[last] = Task(last, partial(_finish, finish, graph[last].func), *graph[last].args)
+    return last
 
 
 @contextmanager
@@ -143,6 +181,18 @@ def _merged(results: Iterator[tuple[int, Any]]) -> Forest:
         with one_blas_thread():
             forest = forest.merge(Forest.of(block, statistic))
     return forest
+
+
+def _beside_merged(results: Iterator[tuple[int, Any]]) -> dict[int | None, Any]:
+    """Each block's value by its number, and the forest of their statistics by None."""
+    found: dict[int | None, Any] = {}
+
+    def statistics() -> Iterator[tuple[int, Any]]:
+        for block, ((found[block],), statistic) in results:
+            yield block, statistic
+
+    found[None] = _merged(statistics())
+    return found
 
 
 def _limited(function: Callable[..., Any], task_bytes: int, limit: int | None, *args: Any) -> Any:

@@ -9,43 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dunsup.decomposition.words import LeadingWords
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import Transformer, numbered
-from dunsup.estimator.parameters import Count, check_parameters
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
 from dunsup.numerics.arrays import Matrix, Rows, Vector
 
 
-class TopicModel(Transformer):
+class TopicModel(LeadingWords, Transformer):
     """A model whose `components_` are topics, and whose result is `topic_0`, `topic_1`, ..."""
 
-    components_: Matrix
     topic_shares_: Vector
-
-    def top_words(self, n: Count = 10, vocabulary: Any = None) -> list[list[str]]:
-        """The `n` heaviest words of each topic, from the heaviest down.
-
-        Parameters
-        ----------
-        n : int
-        vocabulary : sequence of str, or mapping from word to column, optional
-            The word of each column. By default the columns' names, or else `x0`, `x1`, ...
-        """
-        check_is_fitted(self)
-        check_parameters(TopicModel.top_words, {"n": n})
-        if vocabulary is None:
-            vocabulary = getattr(self, "feature_names_in_", None)
-        elif hasattr(vocabulary, "items") and not hasattr(vocabulary, "dtype"):
-            vocabulary = sorted(vocabulary, key=vocabulary.get)
-        leading = leading_columns(self.components_, n)
-        if vocabulary is None:
-            return [[f"x{column}" for column in columns] for columns in leading]
-        if len(words := list(vocabulary)) != self.n_features_in_:
-            raise ValueError(
-                f"The vocabulary has {len(words):,} words, and the model {self.n_features_in_:,}."
-            )
-        return [[str(words[column]) for column in columns] for columns in leading]
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Vector:
         """The names of the result's columns. `input_features` is only checked."""
@@ -120,12 +95,3 @@ class MixedTopics(CountModel):
     def _token_shares(self) -> Matrix:
         """The share of all tokens that each word has in each topic, words x topics."""
         return np.ascontiguousarray(self._word_shares().T * self.topic_shares_)
-
-
-def leading_columns(topics: Matrix, count: int) -> Matrix:
-    """The columns of each row's largest values, in falling order. Ties go to the first."""
-    count, leading = min(count, topics.shape[1]), []
-    for topic in topics:
-        candidates = np.flatnonzero(topic >= np.partition(topic, -count)[-count])
-        leading.append(candidates[np.argsort(-topic[candidates], kind="stable")[:count]])
-    return np.array(leading)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import Pipeline
 
+from dunsup.decomposition.words import leading_columns
 from dunsup.engine import Block, Dataset, require_memory
 from dunsup.engine.inputs import weighted
 from dunsup.estimator.parameters import Count, check_parameters
@@ -15,7 +16,7 @@ from dunsup.estimator.results import table_of
 from dunsup.numerics.arrays import Array, Matrix, Vector, read_only
 from dunsup.numerics.compiling import kernel
 from dunsup.numerics.moments import require_weight
-from dunsup.topics.base import TopicModel, leading_columns
+from dunsup.topics.base import TopicModel
 from dunsup.topics.counts import as_counts
 
 

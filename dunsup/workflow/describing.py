@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dunsup.decomposition.words import leading_columns
 from dunsup.engine import aside
 from dunsup.engine.grid import Grid
 from dunsup.estimator.saving import read_model, steps_of
 from dunsup.io.frames import rows_of
 from dunsup.io.writing import writer_for
-from dunsup.topics.base import CountModel, leading_columns
+from dunsup.topics.base import CountModel
 from dunsup.workflow.documents import is_topic_model
 from dunsup.workflow.maps import write_maps
 from dunsup.workflow.running import outputs

@@ -12,6 +12,7 @@ from dunsup.engine import Block, Dataset
 from dunsup.estimator import Estimator
 from dunsup.io.sparse.words import read_vocabulary
 from dunsup.text import CountVectorizer, TfidfTransformer
+from dunsup.topics.base import TopicModel
 from dunsup.workflow.methods import Method, Option
 
 # These give readable topics with no tuning. In Python the defaults are scikit-learn's.
@@ -53,8 +54,11 @@ def is_text_step(step: Estimator) -> bool:
 
 
 def is_topic_model(step: Estimator) -> bool:
-    """Whether a step finds topics. Such a step takes counts as they are."""
-    return hasattr(step, "top_words")
+    """Whether a step finds topics. Such a step takes counts as they are.
+
+    NMF is one only once it has been fitted on words, so it gets TF-IDF first.
+    """
+    return isinstance(step, TopicModel) or hasattr(step, "topic_shares_")
 
 
 def count_words(step: CountVectorizer, documents: Dataset) -> Dataset:

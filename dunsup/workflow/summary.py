@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
+from dunsup.decomposition.words import leading_columns
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.saving import ModelFile, steps_of
 from dunsup.numerics.arrays import Vector
 from dunsup.preprocessing import StandardScaler
-from dunsup.topics.base import leading_columns
 from dunsup.wording import as_typed, number
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model

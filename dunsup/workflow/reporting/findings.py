@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dunsup.decomposition.words import leading_columns
 from dunsup.engine.grid import Grid
 from dunsup.estimator import Transformer
 from dunsup.estimator.pictures import Axis, Bars, Gallery, Line, Picture, Pictured, Plot
@@ -15,7 +16,7 @@ from dunsup.io.tables import value_names
 from dunsup.metrics.silhouette import silhouettes
 from dunsup.numerics.arrays import Array, Matrix, Vector, canonical, dense
 from dunsup.preprocessing.normalizer import normalized
-from dunsup.topics.base import MixedTopics, leading_columns
+from dunsup.topics.base import MixedTopics
 from dunsup.workflow.clusters import Sizes, cluster_sizes, metric_of, points_of
 from dunsup.workflow.describing import components
 from dunsup.workflow.documents import is_topic_model
@@ -104,6 +105,10 @@ def findings_of(subject: Subject) -> Findings:
     for step, data in zip(subject.numeric_steps, subject.inputs, strict=False):
         if hasattr(step, "explained_variance_ratio_"):
             _add_variance(found, step)
+        if hasattr(step, "explained_variance_ratio_") and hasattr(step, "components_"):
+            _add_components(found, step, step.explained_variance_ratio_, "variance")
+        elif hasattr(step, "component_shares_"):
+            _add_components(found, step, step.component_shares_, "total")
         if isinstance(step, Pictured):
             found.pictures += step.pictures(data, subject.sample(data.floats()))
     return found
@@ -241,18 +246,23 @@ def _add_variance(found: Findings, step: Any) -> None:
     up = Axis("share of the variance", from_zero=True, percent=True)
     found.pictures.append(Plot("Variance explained", Axis("component"), up, layers, caption))
     found.figures[f"variance kept by {step.method}"] = f"{shares.sum():.1%}"
+
+
+def _add_components(found: Findings, step: Any, shares: Vector, whole: str) -> None:
+    signed = bool(step.components_.min() < 0)
     if step.grid is not None and len(step.grid.shape) == 2:
         images = step.grid.unflatten(step.components_[:_MOST_IMAGES])
         names = [f"{i} · {share:.1%}" for i, share in enumerate(shares[:_MOST_IMAGES])]
-        caption = "Each component's weights, blue above zero and red below, and its variance."
+        colours = ", blue above zero and red below" * signed
+        caption = f"Each component's weights{colours}, and its share of the {whole}."
         found.pictures.append(Gallery("Components", _upright(images, step.grid), names, caption))
     if is_topic_model(step) or step.grid is not None:
         return
     table = components(step)[:_MOST_COMPONENTS]
     traits = _heaviest(table.to_numpy(), list(table.columns), _TRAITS, signed=True)
     cards = [Card(i, shares[i], None, own) for i, own in enumerate(traits)]
-    caption = "Each component's share of the variance, and the columns that weigh most in it."
-    found.decks.append(Deck("component", cards, len(shares), caption, signed=True))
+    caption = f"Each component's share of the {whole}, and the columns that weigh most in it."
+    found.decks.append(Deck("component", cards, len(shares), caption, signed))
 
 
 def _upright(images: Array, grid: Grid) -> Array:

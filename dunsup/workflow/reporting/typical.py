@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from dunsup.decomposition.words import leading_columns
 from dunsup.engine import Block, Dataset
 from dunsup.engine.zipping import sum_zipped
 from dunsup.numerics.arrays import Matrix, Rows, Vector, dense
-from dunsup.topics.base import leading_columns
 from dunsup.wording import shortened
 
 # More are fetched than are shown, since some may be copies of each other.

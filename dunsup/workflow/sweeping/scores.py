@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dunsup.cluster.centroids import CentroidModel
+from dunsup.decomposition import NMF, KernelPCA
 from dunsup.decomposition.matching import MatchedComponents
 from dunsup.engine import Block, Dataset, aside
 from dunsup.estimator import Clusterer
@@ -194,8 +195,14 @@ SCORES = {
         "lowest",
         holds_out=True,
     ),
+    "reconstruction_err": Score(
+        lambda estimator: isinstance(estimator, NMF),
+        lambda model, _: model.reconstruction_err_,
+        "lowest",
+        bends=True,
+    ),
     "explained_variance": Score(
-        lambda estimator: isinstance(estimator, MatchedComponents),
+        lambda estimator: isinstance(estimator, MatchedComponents | KernelPCA),
         lambda model, _: model.explained_variance_ratio_.sum(),
         "highest",
         bends=True,
