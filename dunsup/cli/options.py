@@ -72,9 +72,11 @@ class Reading:
     separator: Annotated[str | None, Parameter(metavar="MARK")] = None
     """What parts a CSV's cells, where that is ambiguous: a mark, tab or space."""
     decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
-    """A CSV's decimal mark, where that is ambiguous: a point or a comma."""
+    """A CSV's decimal mark, where that is ambiguous: a point, a comma, or ., for both."""
     skip_rows: Annotated[int | None, Parameter(metavar="N")] = None
     """The lines above a CSV's table (default: the titles that are found above its header)."""
+    footer: bool | None = None
+    """Whether a CSV's last rows are skipped if they look like totals or notes."""
     encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
     """That of plain text that is not UTF-8, or of a CSV that is neither Unicode nor cp1252."""
     where: Annotated[str | None, Parameter(metavar="CONDITION")] = None

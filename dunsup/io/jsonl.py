@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from shlex import quote
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -103,7 +102,10 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[JsonInput]:
     for name in [] if room else [*(options.columns or ()), *options.exclude]:
         if spelling(name) not in known and any(input.has_field(name) for input in inputs):
             samples[name] = []
-    columns = {n: _column(values, gaps, n == options.text) for n, values in samples.items()}
+    is_typed = any(type(value) in (int, float) for values in samples.values() for value in values)
+    columns = {name: _column(values, gaps, is_typed) for name, values in samples.items()}
+    if options.text in columns:  # Any other value is reported with its line.
+        columns[options.text] = Column(None, pa.string(), "text", True)
     texts = {n: (v for v in values if isinstance(v, str)) for n, values in samples.items()}
     start = _Start(gaps, {name: cells.first_words(text, gaps) for name, text in texts.items()})
     for input in inputs:
@@ -115,10 +117,9 @@ def _first_line(file: File, line: int) -> str:
     return f"{file.name}, line {line + 1:,}"
 
 
-def _column(values: list[Any], gaps: frozenset[str], is_text: bool) -> Column:
+def _column(values: list[Any], gaps: frozenset[str], is_typed: bool) -> Column:
+    """In a file that `is_typed`, as it has numbers with no quotes, digits in quotes are codes."""
     kinds = set(map(type, values)) - {type(None)}
-    if is_text:  # Any other value is reported with its line.
-        return Column(None, pa.string(), "text", True)
     if kinds & {list, dict}:
         return Column(None, None, "lists or records")
     if kinds == {bool}:
@@ -129,16 +130,21 @@ def _column(values: list[Any], gaps: frozenset[str], is_text: bool) -> Column:
         return Column(None, pa.string(), "codes", True)
     if kinds and kinds <= {int, float}:
         return Column(_FLOAT, pa.float64(), "", True)
-    strings = [value for value in values if isinstance(value, str)]
-    if _are_numbers([value for value in values if type(value) in (int, float)], strings, gaps):
-        return Column(_FLOAT, pa.string(), "", True)
-    return Column(_FLOAT, pa.string(), "text" if kinds else "empty", True, is_guessed=True)
+    filled = [_as_text(value) for value in values if value is not None]
+    kind = cells.kind_of(filled, gaps) if set(filled) - gaps else "empty"
+    if (
+        is_typed
+        and kinds == {str}
+        and kind == "numbers"
+        and all(map(str.isdigit, set(filled) - gaps))
+    ):
+        kind = "codes"
+    aside = "" if kind == "numbers" else kind
+    return Column(_FLOAT, pa.string(), aside, True, is_guessed=kind in ("text", "empty"))
 
 
-def _are_numbers(numbers: Sequence[float], strings: Iterable[str], gaps: frozenset[str]) -> bool:
-    """In doubt they are, since a word among them is then reported, and not dropped with them."""
-    words = [string for string in strings if string not in gaps]
-    return bool(numbers) and (len(numbers) >= len(words) or len(set(words)) <= cells.FEW_WORDS)
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _load(
@@ -146,34 +152,18 @@ def _load(
 ) -> Block:
     text, origin = ranges.text(index), LineNumbers(ranges, index, skips_blanks=True)
     table = _by_arrow(text, schema, start, selection, ranges.dialect.newline)
+    guessed = list(selection.guessed or ())
     if table is None:
         records = list(_records(text.split(ranges.dialect.newline), origin.place))
         if selection.guessed is not None:
-            _refuse_late_numbers(records, start, selection.guessed, origin.place)
+            found = (n for _, r in records for n, value in r.items() if type(value) in (int, float))
+            new = [name for name in dict.fromkeys(found) if name not in start.words]
+            schema, guessed = pa.schema([*schema, *((n, pa.string()) for n in new)]), guessed + new
         table = _by_python(records, schema, start.gaps, selection, origin.place)
+    for name in guessed:
+        if late := cells.late_number(table[name], start.words.get(name, ()), start.gaps, name):
+            raise ValueError(f'{origin(late[0])}, field "{name}": {late[1]}')
     return block_of_table(table, selection, origin)
-
-
-def _refuse_late_numbers(
-    records: Records, start: _Start, guessed: Collection[str], place: Callable[[int], str]
-) -> None:
-    """Raise if a field has numbers here that had none in the first lines."""
-    numbers: dict[str, list[Any]] = {}
-    for _, record in records:
-        for name, value in record.items():
-            if type(value) in (int, float) and (name in guessed or name not in start.words):
-                numbers.setdefault(name, []).append(value)
-    for name, found in numbers.items():
-        words = start.words.get(name, ())
-        later = (record[name] for _, record in records if isinstance(record.get(name), str))
-        if _are_numbers(found, [*words, *later], start.gaps):
-            line = next(number for number, record in records if record.get(name) is found[0])
-            fault = (
-                f"here stands {found[0]}, and the first lines have no number for it. If it is a "
-                f"feature, name the features in --columns. If not, pass --exclude {quote(name)}."
-            )
-            fault = cells.late_number(found[0], words[0], name) if words else fault
-            raise ValueError(f'{place(line)}, field "{name}": {fault}')
 
 
 def _by_arrow(
@@ -226,11 +216,11 @@ def _by_python(
             )
         for name, kind in kinds.items():
             value = record.get(name)
-            if name in numbers and isinstance(value, str) and value in gaps:
-                value = None
+            if name in numbers and isinstance(value, str):
+                value = _number(value.strip(), gaps)
             if value is not None:
                 if kind == pa.string() and name not in numbers:
-                    value = value if isinstance(value, str) else json.dumps(value)
+                    value = _as_text(value)
                 else:
                     _require_kind(value, kind, name, selection, partial(place, number))
                 # Half a surrogate pair, as in text that was cut short, becomes a question mark.
@@ -239,6 +229,11 @@ def _by_python(
                 value = str(value) if kind == pa.string() and name in numbers else value
             columns[name].append(value)
     return pa.table(columns, schema)
+
+
+def _number(text: str, gaps: frozenset[str]) -> float | str | None:
+    """What text among numbers stands for."""
+    return None if text in gaps else float(text) if cells.NUMBER.fullmatch(text) else text
 
 
 def _require_kind(

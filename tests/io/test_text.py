@@ -180,3 +180,12 @@ def test_a_field_whose_numbers_come_late_is_not_dropped(start, cure):
     assert du.read("a.jsonl", exclude="y").compute().shape == (1201, 1)
     rows = du.read("a.jsonl", columns=["x", "y"], na_values="tbd").compute()
     np.testing.assert_array_equal(rows[-2:], [[1, np.nan], [2, 0.5]])
+
+
+def test_numbers_in_quotes_are_numbers_unless_they_are_codes():
+    data = du.read(saved('{"zip": "007", "x": "1.5", "n": "12"}\n{"x": "NA", "n": "3"}', "a.jsonl"))
+    np.testing.assert_array_equal(data, [[1.5, 12], [np.nan, 3]])
+    assert du.read(saved('{"key": "12", "x": "1.5", "n": 3}', "a.jsonl")).feature_names == [
+        "x",
+        "n",
+    ]

@@ -40,7 +40,9 @@ _DATE_NAME = re.compile(
 _DATE_SPANS = ((25_569, 73_051), (3.2e8, 4.1e9), (3.2e11, 4.1e12))
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?(?P<unit>[^\d\s]{1,8})")
 # Among numbers, this many different words can be spellings of a gap. More of them make it text.
-FEW_WORDS = 3
+_FEW_WORDS = 3
+# A column of many words is held to this many of them, and this many cells of each later block.
+_FIRST_WORDS, _LATER_CELLS = 100, 256
 
 # What a spreadsheet would run, behind any apostrophes, so that escaping can be undone exactly.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -50,6 +52,11 @@ _SIGNED_NUMBER = f"^'*{NUMBER.pattern}$"
 def is_dressed_number(cell: str) -> bool:
     """Whether a cell that is not a plain number is meant as one."""
     return len(cell) <= _LONGEST_DRESSED and bool(DRESSED_NUMBER.fullmatch(cell))
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any dress."""
+    return bool(NUMBER.fullmatch(cell)) or is_dressed_number(cell)
 
 
 def is_word(cell: str, gaps: Collection[str]) -> bool:
@@ -76,7 +83,7 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
     n_numbers = sum(any(map(str.isdigit, cell)) for cell in filled) - sum(
         any(map(str.isdigit, word)) for word in words
     )
-    if n_numbers >= len(words) or (n_numbers and len(set(words)) <= FEW_WORDS):
+    if n_numbers >= len(words) or (n_numbers and len(set(words)) <= _FEW_WORDS):
         return "numbers"
     units = {found and found["unit"] for found in map(_WITH_UNIT.fullmatch, words)}
     return "text" if len(units) > 1 or None in units else "numbers with a unit"
@@ -84,7 +91,8 @@ def kind_of(cells: Sequence[str], gaps: Collection[str]) -> str:
 
 def first_words(cells: Iterable[str], gaps: Collection[str]) -> tuple[str, ...]:
     """The first different words of a column, with which its later cells are judged."""
-    return tuple(islice((cell for cell in dict.fromkeys(cells) if is_word(cell, gaps)), 100))
+    words = (cell for cell in dict.fromkeys(cells) if is_word(cell.strip(), gaps))
+    return tuple(islice(words, _FIRST_WORDS))
 
 
 def gap_advice(word: str) -> str:
@@ -93,12 +101,22 @@ def gap_advice(word: str) -> str:
     return f"If it marks a gap, pass --na-values{joint}{shlex.quote(word[:_LONGEST_DRESSED])}."
 
 
-def late_number(number: str, word: str, name: str) -> str:
-    """What is said of a number in a column that starts with words."""
-    return (
-        f'here stands {number}, and in the first rows "{word[:_LONGEST_DRESSED]}", which is not a '
-        f"number. {gap_advice(word)} If the column is no feature, pass --exclude "
-        f"{shlex.quote(name)}."
+def late_number(
+    cells: pa.ChunkedArray, words: Sequence[str], gaps: Collection[str], name: str
+) -> tuple[int, str] | None:
+    """If a column that starts with these words would count as numbers with these later cells,
+    the position of a number and what is said of it."""
+    found = pc.unique(cells) if len(words) <= _FEW_WORDS else cells
+    sample = found[:: 1 + len(found) // _LATER_CELLS].drop_null().to_pylist()
+    numbers = [cell for cell in sample if cell.strip() not in gaps and is_number(cell.strip())]
+    if not numbers or kind_of([*words, *sample], gaps) != "numbers":
+        return None
+    start = "no value. If it is a feature, name the features in --columns."
+    if words:
+        start = f'"{words[0][:_LONGEST_DRESSED]}", which is not a number. {gap_advice(words[0])}'
+    return pc.index(cells, numbers[0]).as_py(), (
+        f"here stands {numbers[0]}, and in the first rows {start} If it is no feature, pass "
+        f"--exclude {shlex.quote(name)}."
     )
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median_high
 from typing import NamedTuple
 
-from dunsup.io.csv.cells import NUMBER, is_dressed_number, is_word, kind_of
+from dunsup.io.csv.cells import NUMBER, gap_advice, is_number, is_word, kind_of
 
 _YEARS = range(1800, 2201)
 # Fewer rising numbers than this happen by chance.
@@ -156,31 +156,28 @@ def refuse_index_line(file: str, rows: Sequence[Row]) -> None:
 
 
 def refuse_keys_and_values(file: str, rows: Sequence[Row], gaps: Collection[str]) -> None:
-    """Raise for lines like `Device,X200` above a table that has two columns too."""
-    for index, row in enumerate(rows[1:_MOST_KEYS] if len(rows[0].cells) == 2 else (), 1):
+    """Raise for lines like `Device,X200` above a table of two columns, or titles above one."""
+    for index, row in enumerate(rows[1:_MOST_KEYS] if len(rows[0].cells) <= 2 else (), 1):
         above, below = rows[:index], rows[index + 1 :]
-        if len(set(row.cells)) == 1 or not all(is_word(cell, gaps) for cell in row.cells):
+        if not all(is_word(cell, gaps) for cell in row.cells) or row.cells == rows[0].cells:
             continue
-        numeric = [i for i in (0, 1) if _are_numbers([other.cells[i] for other in below], gaps)]
-        if not numeric or row.cells == rows[0].cells:
+        columns = zip(*(other.cells for other in below), strict=True)
+        numeric = [i for i, column in enumerate(columns) if _are_numbers(column, gaps)]
+        keys, values = ([other.cells[side] for other in above] for side in (0, -1))
+        if not numeric or any(map(is_number, keys)) or row.cells[:1] == row.cells[1:]:
             continue
-        keys, values = zip(*(other.cells for other in above), strict=True)
-        if all(is_word(key, gaps) for key in keys) and (
+        if (
             row.line - above[-1].line > below[0].line - row.line
-            or (0 in numeric and index > 1)
+            or (0 in numeric and (index > 1 or len(row.cells) == 1))
+            or not all(above[0].cells)
             or any(map(str.isdigit, values[0]))
-            or any(is_word(value, gaps) and value != row.cells[1] for value in values[1:])
+            or any(is_word(value, gaps) and value != row.cells[-1] for value in values[1:])
         ):
             raise ValueError(
                 f'{file}, line {row.line:,}: "{row.cells[numeric[-1]]}" is not a number. If the '
-                f"line is the header, below keys and their values, pass --skip-rows {row.line - 1}."
-                " If the word marks a gap, name it in --na-values."
+                f"line is the header, below titles or keys and values, pass --skip-rows "
+                f"{row.line - 1}. {gap_advice(row.cells[numeric[-1]])}"
             )
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number in any dress."""
-    return bool(NUMBER.fullmatch(cell)) or is_dressed_number(cell)
 
 
 def _are_numbers(cells: Sequence[str], gaps: Collection[str]) -> bool:

@@ -17,7 +17,7 @@ import pyarrow.csv
 from dunsup.engine import Block
 from dunsup.io.columns import Selection, is_id
 from dunsup.io.csv import cells, footer, notation, wide
-from dunsup.io.csv.header import Row, is_number
+from dunsup.io.csv.header import Row
 from dunsup.io.csv.ranges import Ranges
 from dunsup.io.csv.records import Dialect
 from dunsup.io.tables import block_of_table, first_failure
@@ -27,8 +27,8 @@ from dunsup.wording import shortened
 _BATCH_BYTES = 2**20
 _LEAST_BATCH_ROWS = 512
 _SHOWN_CHARACTERS = 40
-# A footer is looked for in this much text, and a column of words is judged by this many cells.
-_TAIL_BYTES, _JUDGED_CELLS = 2**13, 256
+# A footer is looked for in this much text.
+_TAIL_BYTES = 2**13
 
 
 class Layout(NamedTuple):
@@ -124,7 +124,7 @@ def _whole_records(lines: Lines, layout: Layout) -> bytes:
         )
     rows = _last_rows(text, dialect) if is_last and layout.footer is not False else []
     for row in rows[footer.footer_start(rows, len(layout.names)) :][:1]:
-        label = shortened(next(filter(None, row.cells)), _SHOWN_CHARACTERS)
+        label = shortened(next(filter(None, row.cells), ""), _SHOWN_CHARACTERS)
         return _above(row, f'"{label}" seems to hold totals or a note', text, lines, layout)
     return text
 
@@ -220,15 +220,8 @@ def _id(
 
 def _require_words(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> None:
     """Raise if a column that starts with words would count as numbers with these cells."""
-    words = layout.words[name]
-    found = pc.unique(text) if len(words) <= cells.FEW_WORDS else text
-    sample = found[:: 1 + len(found) // _JUDGED_CELLS].to_pylist()
-    if cells.kind_of([*words, *sample], set(layout.gaps)) != "numbers":
-        return
-    for cell in sample:
-        if is_number(cell.strip()) and cell.strip() not in layout.gaps:
-            place = lines(pc.index(text, cell).as_py())
-            raise ValueError(f'{place}, column "{name}": {cells.late_number(cell, words[0], name)}')
+    if late := cells.late_number(text, layout.words[name], set(layout.gaps), name):
+        raise ValueError(f'{lines(late[0])}, column "{name}": {late[1]}')
 
 
 def _refuse_codes(text: pa.ChunkedArray, name: str, lines: Lines, layout: Layout) -> None:

@@ -165,5 +165,5 @@ def _patterns(dialect: Dialect) -> _Patterns:
     padding = rb'(?<!%s) *+("%s)' % (within_cell, _REST_OF_QUOTED)
     cell = rb'("(?<!%s")%s)' % (within_cell, _REST_OF_QUOTED)
     empty_line = rb"%s[ \t]*+(?=\r?%s)" % (dialect.newline, dialect.newline)
-    blank = cell + rb"|(%s)[ \t%s]++(?![^\r\n])" % (dialect.newline, separator)
+    blank = cell + rb"|([\r\n])[ \t%s]++(?![^\r\n])" % separator
     return _Patterns(*map(re.compile, [*sources, tidy, padding, cell, empty_line, blank]))

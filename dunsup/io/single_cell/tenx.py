@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from dunsup.io.arrays.compressed import CompressedInput, Layout
@@ -123,7 +124,7 @@ def _columns(file: File) -> list[pa.Array]:
             pyarrow.csv.ParseOptions(delimiter="\t"),
             pyarrow.csv.ConvertOptions(column_types={f"f{n}": pa.string() for n in range(3)}),
         )
-    return [column.combine_chunks() for column in table.columns]
+    return [pc.utf8_trim_whitespace(column).combine_chunks() for column in table.columns[:3]]
 
 
 def _require_fit(matrix: SparseInput, n_barcodes: int, n_features: int) -> None:
