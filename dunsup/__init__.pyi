@@ -48,4 +48,3 @@ from .workflow.sweeping.comparing import sweep as sweep
 
 __version__: str
 __all__: list[str]
-from .semi_supervised.active.estimator import ActiveLearner as ActiveLearner

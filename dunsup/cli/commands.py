@@ -14,6 +14,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     models.show,
     fitting.sweep,
     models.report,
+    fitting.query,
     fitting.run,
     data.convert,
     data.generate,
@@ -38,7 +39,12 @@ def build_app(tokens: Sequence[str]) -> App:
         result_action="return_none",
     )
     for rank, command in enumerate(_COMMANDS):
-        if command not in (*_WITH_METHODS, *_WITH_GENERATORS):
+        if command is fitting.query and "query" in tokens[:2]:
+            from dunsup.cli import generated
+
+            generated.add_query(app, command, rank)
+            continue
+        if command is not fitting.query and command not in (*_WITH_METHODS, *_WITH_GENERATORS):
             app.command(command, sort_key=rank)
             continue
         summary = (command.__doc__ or "").partition("\n")[0]

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 from cyclopts import Group, Parameter
 
 from dunsup.cli import terminal
-from dunsup.cli.options import METHOD, OUTPUT, RUN, Extras, Files, List, Preparing, ReadingToFit
+from dunsup.cli.options import (
+    METHOD,
+    OUTPUT,
+    RUN,
+    Extras,
+    Files,
+    Guiding,
+    Labelling,
+    List,
+    Preparing,
+    ReadingToFit,
+)
 from dunsup.cli.running import Running
 from dunsup.workflow.lists import items
 
@@ -14,6 +25,7 @@ if TYPE_CHECKING:
     from dunsup.workflow.fitting import Fitted
 
 _AS_USUAL, _UNPREPARED, _ON_THREADS = ReadingToFit(), Preparing(), Running()
+_UNGUIDED, _UNLABELLED = Guiding(), Labelling()
 _SWEEP = Group("Sweep", sort_key=0)
 
 
@@ -60,6 +72,7 @@ def fit(
     ] = None,
     fit_rows: FitRows = None,
     reading: ReadingToFit = _AS_USUAL,
+    guiding: Guiding = _UNGUIDED,
     preparing: Preparing = _UNPREPARED,
     running: Running = _ON_THREADS,
     checkpoint: Checkpoint = None,
@@ -76,7 +89,8 @@ def fit(
         changes = reading.given(), preparing.record(), text
         recipe = typed_restart(start_from, method, parameters, files, *changes)
     wanted = Outputs(model=output, write=write, extras=items(extras), report=report)
-    _show(fit_files(replace(recipe, fit_rows=fit_rows), wanted, running.start(checkpoint)))
+    recipe = replace(recipe, guidance=guiding.record(), fit_rows=fit_rows)
+    _show(fit_files(recipe, wanted, running.start(checkpoint)))
     if not wanted.paths:
         terminal.log.info("Nothing was kept. -o stores the model, and --write each row's result.")
 
@@ -111,6 +125,7 @@ def sweep(
     report: Report = None,
     fit_rows: FitRows = None,
     reading: ReadingToFit = _AS_USUAL,
+    guiding: Guiding = _UNGUIDED,
     preparing: Preparing = _UNPREPARED,
     running: Running = _ON_THREADS,
     checkpoint: Checkpoint = None,
@@ -123,10 +138,41 @@ def sweep(
 
     recipe = Recipe.of(method, parameters, files, reading.options(), preparing.record(), text)
     grid = typed_grid(vary, recipe.steps, parameters)
+    recipe = replace(recipe, guidance=guiding.record())
     recipe = replace(recipe, grid=grid, scores=items(scores), choose=choose, fit_rows=fit_rows)
     of_best = Outputs(model=model, write=write, extras=items(extras), report=report)
     wanted = replace(of_best, sweep=output, plot=plot or plot_beside(output))
     _show(fit_files(recipe, wanted, running.start(checkpoint)), with_model=bool(of_best.paths))
+
+
+def query(
+    method: str,
+    parameters: dict[str, Any],
+    text: dict[str, Any],
+    *files: Files,
+    output: Annotated[str, _path("The rows to label, a .csv.", "--output", "-o")],
+    count: Annotated[
+        int, Parameter(name=["--n-rows", "-n"], metavar="N", group=METHOD, help="How many to pick.")
+    ] = 50,
+    reading: ReadingToFit = _AS_USUAL,
+    labelling: Labelling = _UNLABELLED,
+    preparing: Preparing = _UNPREPARED,
+    running: Running = _ON_THREADS,
+) -> None:
+    """Pick the rows that are most worth labelling, and write them as a file to fill in."""
+    from dunsup.workflow.labelling.querying import query_files
+    from dunsup.workflow.recipes import Recipe
+
+    recipe = Recipe.of(method, parameters, files, reading.options(), preparing.record(), text)
+    recipe = replace(recipe, guidance=(guidance := labelling.record()))
+    count, column = query_files(recipe, count, running.start(), target=output)
+    terminal.log.info(
+        'Wrote %s to %s. Fill in its column "%s", and pass --labels %s to query or to fit.',
+        f"{count:,} row{'s' * (count != 1)}",
+        output,
+        column,
+        ",".join([*guidance.labels, output]),
+    )
 
 
 def run(

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import App, Parameter
 
+from dunsup import ActiveLearner
 from dunsup.cli.options import METHOD, TEXT
 from dunsup.workflow.converting import GENERATOR_FLAGS, GENERATORS
 from dunsup.workflow.documents import text_options
+from dunsup.workflow.labelling.guidance import is_guided
 from dunsup.workflow.methods import Method, Option, flag_of, methods
 
 # They keep a method's parameters and the vectorizer's apart from the command's own in a signature.
@@ -32,7 +34,18 @@ def add_methods(app: App, command: Callable[..., None]) -> None:
     if "text" in inspect.signature(command).parameters:
         _add(app, command, methods(), text=text_options())
     else:
-        _add(app, command, {name: m for name, m in methods().items() if name != "count"})
+        _add(
+            app,
+            command,
+            {name: m for name, m in methods().items() if name != "count" and not is_guided(m.make)},
+        )
+
+
+def add_query(app: App, command: Callable[..., None], rank: int) -> None:
+    """Add the command that has the options of the active learner, and no method to choose."""
+    groups = {_OF_METHOD: Method(ActiveLearner).options, _OF_TEXT: text_options()}
+    run = _specialised(command, ActiveLearner.method, groups, {})
+    app.command(run, name=command.__name__, help=command.__doc__, sort_key=rank)
 
 
 def add_generators(app: App, command: Callable[..., None]) -> None:

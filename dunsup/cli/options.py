@@ -13,6 +13,7 @@ from dunsup.workflow.lists import items
 
 if TYPE_CHECKING:
     from dunsup.io.columns import ReadOptions
+    from dunsup.workflow.labelling.guidance import Guidance
     from dunsup.workflow.steps import Preparation
 
 METHOD, INPUT, OUTPUT, RUN, TEXT = (
@@ -120,6 +121,33 @@ class ReadingToFit(ReadingWithText):
     """The column of sample weights."""
     categorical: List = None
     """Columns of levels. Each common level becomes a column of zeros and ones."""
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    """Where the labels of some rows are."""
+
+    labels: List = None
+    """A column with gaps, or files of ids and labels. Labels are whole numbers or words."""
+
+    def record(self) -> "Guidance":
+        """The options as jobs take them."""
+        from dunsup.workflow.labelling.guidance import Guidance
+
+        typed: dict[str, Any] = {"labels": items(self.labels)}
+        return Guidance(**vars(self) | typed)
+
+
+@Parameter(name="*", group=INPUT)
+@dataclass(frozen=True, kw_only=True)
+class Guiding(Labelling):
+    """What is known of some rows."""
+
+    must_link: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """For constrained-kmeans: pairs of ids that belong in one cluster, a pair on each line."""
+    cannot_link: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """For constrained-kmeans: pairs of ids that belong in different clusters."""
 
 
 @Parameter(name="*", group=INPUT)

@@ -1,14 +1,13 @@
 """Rows that lie near a subspace of few dimensions."""
 
 from functools import partial
-from typing import Annotated
 
 import numpy as np
 
 from dunsup.datasets.tiles import FloatType, drawn, float_dtype
 from dunsup.engine import Dataset, Schema, require_memory
 from dunsup.engine.blas import one_blas_thread
-from dunsup.estimator.parameters import Count, Rule, Seed, check_parameters, draw_seed
+from dunsup.estimator.parameters import Count, Fraction, Seed, check_parameters, draw_seed
 from dunsup.numerics.arrays import Matrix
 from dunsup.numerics.streams import branch
 
@@ -18,7 +17,7 @@ def make_low_rank(
     n_features: Count = 100,
     *,
     effective_rank: Count = 10,
-    tail_strength: Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)] = 0.5,
+    tail_strength: Fraction = 0.5,
     random_state: Seed = None,
     dtype: FloatType = "float64",
 ) -> Dataset:

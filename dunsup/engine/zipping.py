@@ -17,10 +17,18 @@ def sum_zipped(
     data: Dataset, other: Dataset, kernel: Callable[..., Any], *args: Any, **sizes: int
 ) -> Any:
     """As `data.sum`, with `kernel(block, values, *args)`: `other` has the same blocks of rows."""
+    return _zipped(data, other).sum(_unzipped, kernel, *args, **sizes)  # type: ignore[arg-type]
+
+
+def map_zipped(data: Dataset, other: Dataset, kernel: Callable[[Block, Any], Rows]) -> Dataset:
+    """The rows with the values `kernel(block, values)`, which keep the schema, lazily."""
+    return _zipped(data, other).map(partial(_replaced, kernel), data.schema)
+
+
+def _zipped(data: Dataset, other: Dataset) -> Dataset:
     if list(data.lengths()) != list(other.lengths()):
         raise ValueError("The two inputs do not have the same rows.")
-    zipped = Dataset(_Zipped(data.source, other.source), data.schema)
-    return zipped.sum(_unzipped, kernel, *args, **sizes)  # type: ignore[arg-type]
+    return Dataset(_Zipped(data.source, other.source), data.schema)
 
 
 @dataclass(eq=False)
@@ -59,3 +67,7 @@ def _zip(
 def _unzipped(block: Block, kernel: Callable[..., Any], *args: Any) -> Any:
     values: Rows = block.text
     return kernel(block._replace(text=None), values, *args)
+
+
+def _replaced(kernel: Callable[[Block, Any], Rows], block: Block) -> Block:
+    return block._replace(values=_unzipped(block, kernel), text=None)

@@ -102,7 +102,8 @@ class Estimator(BaseEstimator):
     def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
         """These results with the rows' ids, if they are not just `row_results` side by side.
 
-        `training` says that `data` is what the model has just been fitted to.
+        `training` says that `data` is what the model has just been fitted to. One value for
+        each row stands for the main result alone, and the others are then put beside it.
         """
         return None
 

@@ -33,6 +33,7 @@ CountOrZero: TypeAlias = Annotated[int, Rule("of at least 0", lambda n: n >= 0)]
 NonNegative: TypeAlias = Annotated[float, Rule("of at least 0", lambda x: 0 <= x < math.inf)]
 Positive: TypeAlias = Annotated[float, Rule("above 0", lambda x: 0 < x < math.inf)]
 Share: TypeAlias = Annotated[float, Rule("between 0 and 1", lambda x: 0 < x < 1)]
+Fraction: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 Seed: TypeAlias = CountOrZero | np.random.RandomState | np.random.Generator | None
 
 _WORDS = {

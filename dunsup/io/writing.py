@@ -8,17 +8,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from dunsup.engine import Block, Dataset, require_memory
+from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.sharing import require_shared
 from dunsup.io import gaps, places
-from dunsup.io.formats import by_suffix
+from dunsup.io.formats import ZARR, by_suffix
 from dunsup.io.frames import rows_of
 from dunsup.io.tables import value_names
 from dunsup.numerics.arrays import Rows, dense
 from dunsup.storage.atomic import names_folder, staged
 from dunsup.storage.locations import Location, PathLike, locate
+from dunsup.wording import listed
 
 _MOST_DENSE_COLUMNS = 10_000
 # A block, its columns, and those as the format stores them.
@@ -82,6 +84,12 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Location], None]:
             raise ValueError(f"{target} is for sparse rows, and these are dense. Write a .npy.")
         if data.schema.sparse and not format.write_sparse:
             data = _densified(data, target)
+        if data.schema.classes and not format.holds_ids:
+            warnings.warn(
+                f"{target} holds no words, so the labels are numbers, from 0 for: "
+                f"{listed(data.schema.classes)}.",
+                stacklevel=3,
+            )
         if data.schema.ids is not None and not format.holds_ids:
             warnings.warn(
                 f"{target} holds the values alone: {format.name} has no place for the ids "
@@ -89,8 +97,11 @@ def writer_for(target: PathLike) -> Callable[[Dataset, Location], None]:
                 stacklevel=3,
             )
             data = Dataset(data.source, data.schema._replace(ids=None))
+        data = _ready(data)
+        if data.schema.classes and format.holds_ids:
+            data = _worded(data, keeps_numbers=format is ZARR)
         try:
-            write_rows(_ready(data), draft)
+            write_rows(data, draft)
         except OSError as error:
             if not error.errno:
                 raise
@@ -117,6 +128,36 @@ def _ready(data: Dataset) -> Dataset:
     ids = pa.schema(fields)
     return Dataset(
         data.map(partial(_renamed, ids), data.schema).source, data.schema._replace(ids=ids)
+    )
+
+
+def _worded(data: Dataset, *, keeps_numbers: bool) -> Dataset:
+    """The rows with the words of their labels as the last id, since values are numbers.
+
+    An array keeps the labels' numbers, as it may have no other column.
+    """
+    schema, (name, *others) = data.schema, value_names(data.schema)
+    while keeps_numbers and name in [
+        *value_names(schema),
+        *(schema.ids.names if schema.ids else ()),
+    ]:
+        name += "_name"
+    after = schema._replace(ids=pa.schema([*(schema.ids or ()), (name, pa.string())]), classes=None)
+    if not keeps_numbers:
+        dtypes = schema.column_dtypes and schema.column_dtypes[1:]
+        after = after._replace(row_shape=(len(others),), names=tuple(others), column_dtypes=dtypes)
+    kernel = partial(_with_words, pa.array(schema.classes, pa.string()), after)
+    # A map keeps the ids of its input, so that is declared to have them.
+    return Dataset(data.source, schema._replace(ids=after.ids)).map(kernel, after)
+
+
+def _with_words(classes: pa.Array, schema: Schema, block: Block) -> Block:
+    values = np.asarray(block.values).reshape(block.n_rows, -1)
+    codes = values[:, 0].astype(np.int64)
+    ids = [*(block.ids.columns if block.ids else ()), classes.take(pa.array(codes, mask=codes < 0))]
+    return block._replace(
+        values=values[:, 1:] if schema.n_columns < values.shape[1] else block.values,
+        ids=pa.Table.from_arrays(ids, schema=schema.ids),
     )
 
 

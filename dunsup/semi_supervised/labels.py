@@ -51,20 +51,12 @@ class Labels:
         if isinstance(y, Mapping):
             return cls.of_rows(_row_numbers(y), np.array(list(y.values()), object))
         found = _found_in(y, keeps_marks=False)
-        if found.n_gaps and found.n_marks:
-            found = _found_in(y, keeps_marks=True)
         rows, values = found.joined()
         codes, classes = _encoded(values)
-        if found.n_gaps and found.n_marks and classes.dtype.hasobject:
-            return cls.of_rows(rows[~_are_marks(values)], values[~_are_marks(values)], found.n_rows)
-        if found.n_gaps and found.n_marks and classes.tolist() != [-1, 1]:
-            warnings.warn(
-                "The labels have gaps, which mark the unlabelled rows, so -1 is taken as a class.",
-                stacklevel=users_level(),
-            )
-        return cls(
-            rows, codes, classes, found.n_rows, classes.tolist() == [1] and found.n_marks > 0
-        )
+        if found.n_marks and minus_one_is_a_class({*classes.tolist()}, has_gaps=found.n_gaps > 0):
+            return cls.of_rows(*_found_in(y, keeps_marks=True).joined(), found.n_rows)
+        may_be_signs = found.n_marks > 0 and classes.tolist() == [1]
+        return cls(rows, codes, classes, found.n_rows, may_be_signs)
 
     @classmethod
     def of_rows(cls, rows: Vector, values: Vector, n_rows: int | None = None) -> Labels:
@@ -117,6 +109,18 @@ class Labels:
             raise ValueError(
                 f'All labels are of one class, "{self.classes[0]}". Label a few rows of another.'
             )
+
+
+def minus_one_is_a_class(labels: set[Any], *, has_gaps: bool) -> bool:
+    """Whether -1 is a class beside these labels, as it is among numbers if gaps mark the rest."""
+    if not has_gaps or any(isinstance(label, str) for label in labels):
+        return False
+    if labels - {UNLABELLED} != {1}:
+        warnings.warn(
+            "The labels have gaps, which mark the unlabelled rows, so -1 is taken as a class.",
+            stacklevel=users_level(),
+        )
+    return True
 
 
 def rows_at(data: Dataset, rows: Vector, noun: str) -> Block:

@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 from dunsup.engine import Dataset, aside
 from dunsup.engine.inputs import as_documents, is_lazy
 from dunsup.estimator import Estimator
-from dunsup.estimator.parameters import Count, Rule, check_parameters
+from dunsup.estimator.parameters import Count, Fraction, Rule, check_parameters
 from dunsup.text.analysis import Analysis, jieba_words, load_jieba
 from dunsup.text.counting import Counting
 from dunsup.text.lexicon import Lexicon
@@ -28,7 +28,6 @@ from dunsup.text.stop_words import StopWords
 from dunsup.text.strings import Strings
 from dunsup.text.vocabulary import Census, Limits, choose_words
 
-Proportion: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 Words: TypeAlias = list[str] | set[str] | frozenset[str] | np.ndarray
 Sizes: TypeAlias = Annotated[
     tuple[int, int],
@@ -137,8 +136,8 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
         keep_numbers: bool = True,
         ngram_range: Sizes = (1, 1),
         analyzer: Literal["word", "char", "char_wb"] | Callable[[Any], Iterable[str]] = "word",
-        max_df: Count | Proportion | Literal["auto"] = 1.0,
-        min_df: Count | Proportion | Literal["auto"] = 1,
+        max_df: Count | Fraction | Literal["auto"] = 1.0,
+        min_df: Count | Fraction | Literal["auto"] = 1,
         max_features: Count | None = None,
         vocabulary: Words | Mapping[str, int] | None = None,
         binary: bool = False,

@@ -15,7 +15,15 @@ from dunsup.engine import Dataset, Schema
 from dunsup.engine.checkpoint import require_shared_directory
 from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
-from dunsup.estimator.parameters import Count, NonNegative, Positive, Rule, Seed, draw_seed
+from dunsup.estimator.parameters import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Rule,
+    Seed,
+    draw_seed,
+)
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.topics.base import MixedTopics
 from dunsup.topics.completion import held_out_perplexity
@@ -27,7 +35,6 @@ from dunsup.topics.tables import WordTable
 from dunsup.topics.variational import Online, Progress, Stopping, Variational, batch
 
 Prior: TypeAlias = Annotated[float, Rule("from 1e-9 to 1e9", lambda x: 1e-9 <= x <= 1e9)]
-Decay: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 
 _MAX_ITER = {"gibbs": 500, "batch": 100, "online": 10}
 _EVALUATE_EVERY = {"gibbs": 50, "batch": 1, "online": 0}
@@ -141,7 +148,7 @@ class LatentDirichletAllocation(_MixesOrTokens, MixedTopics):
         perp_tol: NonNegative | None = None,
         n_shards: Count | None = None,
         optimize_priors: bool = False,
-        learning_decay: Decay = 0.7,
+        learning_decay: Fraction = 0.7,
         learning_offset: NonNegative = 10.0,
         batch_size: Count | None = None,
         total_samples: Positive = 1e6,

@@ -13,6 +13,7 @@ from dunsup.estimator.results import single
 from dunsup.metrics.silhouette import Metric
 from dunsup.neighbours.model import RowModel
 from dunsup.numerics.arrays import Rows, Vector
+from dunsup.semi_supervised.base import Classifier
 
 _SAMPLE_BYTES = 2**27
 
@@ -42,19 +43,29 @@ def has_labels(estimator: Any) -> bool:
 
 
 def labels_of(model: Any, data: Dataset) -> Dataset:
-    """Each row's cluster, or -1 for noise, lazily.
+    """The number of each row's cluster or class, or -1 for noise, lazily.
 
     For a model that cannot label other rows, these must be the rows that it was just fitted on.
     """
     if "label" in model.result_names():
         data, results = model.row_results(data)
-        return results["label"].on(data)
+        labels = results["label"].on(data)
+        if (names := label_names(model)) is not None and not labels.schema.classes:
+            return labels.map(partial(_places, names), single("label", np.int32))
+        return Dataset(labels.source, labels.schema._replace(classes=None))
     labels = getattr(model, "labels_", None)
     if labels is None or model.n_rows_ != data.n_rows:
         raise ValueError(f"{model.method} has labels only for the rows that it was just fitted on.")
     if isinstance(labels, Dataset):
         return labels
     return data.map(partial(_own_part, np.asarray(labels, np.int32)), single("label", np.int32))
+
+
+def label_names(model: Any) -> Vector | None:
+    """What those numbers stand for, if they are not themselves what users see."""
+    return (
+        model.classes_ if isinstance(model, Classifier) else getattr(model, "cluster_labels_", None)
+    )
 
 
 def metric_of(model: Any) -> Metric:
@@ -75,6 +86,10 @@ def cluster_sizes(labels: Dataset) -> Sizes:
 def sample_size(data: Dataset, wanted: int) -> int:
     """The rows of a sample that is held in memory: fewer than wanted if they are very long."""
     return max(2, min(wanted, int(_SAMPLE_BYTES / data.layout.row_bytes)))
+
+
+def _places(classes: Vector, block: Block) -> Vector:
+    return np.searchsorted(classes, block.values).astype(np.int32)
 
 
 def _own_part(labels: Vector, block: Block) -> Vector:

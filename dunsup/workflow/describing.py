@@ -24,7 +24,7 @@ WORDS_SHOWN = 10
 _WORDS_EXPORTED = 100
 _SHORT_VECTOR = 1000
 # These stand once in the description, or have a value for each row.
-_NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_", "words_")
+_NOT_DESCRIBED = ("feature_names_in_", "n_rows_", "labels_", "transduction_", "labelled_", "words_")
 # Centres are not taken back through these, so they keep each word's weight or each level's share.
 _COUNTING = ("count", "tfidf", "one-hot")
 
@@ -69,7 +69,8 @@ def centres(model: Any) -> pd.DataFrame:
         values = np.asarray(step.inverse_transform(values))
     sizes = last.cluster_sizes_
     sizes = sizes.astype(np.int64) if (sizes == sizes.round()).all() else sizes
-    index = pd.MultiIndex.from_arrays([range(len(sizes)), sizes], names=["label", "size"])
+    labels = getattr(last, "cluster_labels_", range(len(sizes)))
+    index = pd.MultiIndex.from_arrays([labels, sizes], names=["label", "size"])
     return pd.DataFrame(values, index, _column_names([*preparing, last][0], values.shape[1]))
 
 

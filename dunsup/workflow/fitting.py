@@ -14,6 +14,7 @@ from dunsup.estimator.saving import ModelFile, steps_of, versions, write_model
 from dunsup.io.files import without_secrets
 from dunsup.io.reading import dataset_of, open_inputs
 from dunsup.io.writing import writer_for
+from dunsup.workflow.labelling.guidance import Guide, is_guided
 from dunsup.workflow.making import input_stamps, now, output_stamp
 from dunsup.workflow.outputs import Outputs
 from dunsup.workflow.recipes import Recipe
@@ -41,9 +42,9 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
     `record` adds to, or replaces, what the model says of its making.
     """
     recipe.check()
-    wanted.check(recipe.steps[-1])
+    wanted.check(last := recipe.steps[-1])
     reading, targets = recipe.read_options, wanted.paths
-    files, others = recipe.files(), recipe.reading.other_inputs
+    files, others = recipe.files(), recipe.other_inputs()
     with outputs(list(targets.values()), [*files, *others], overwrite=run.overwrite) as staged:
         drafts = dict(zip(targets, staged, strict=True))
         making: dict[str, Any] = {
@@ -53,22 +54,27 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
         }
         making |= record
         if "inputs" not in making and (wanted.model or wanted.report):
-            making["inputs"] = input_stamps(files, others)
-        inputs, is_reused = open_inputs(files, reading), bool(wanted.write or wanted.report)
+            making["inputs"] = input_stamps([*files, *others])
+        inputs = open_inputs(files, reading)
+        guide = Guide(recipe.guidance, inputs, reading)
+        is_reused = bool(wanted.write or wanted.report) or (guide.is_given and is_guided(last))
         with running(run, wanted.write):
-            with_ids = is_reused or getattr(recipe.steps[-1], "keeps_ids", False)
-            data = dataset_of(inputs, reading, with_ids=with_ids)
+            with_ids = is_reused or getattr(last, "keeps_ids", False)
+            data = dataset_of(inputs, guide.reading_with_labels, with_ids=with_ids)
             if data.schema.text and (wanted.report or recipe.varies_words):
                 data = data.cache()
             first, rows = _decoded(recipe, data, is_reused)
-            steps, moves, swept = _fitted(recipe, first, rows)
+            with guide.arguments(rows, last) as guidance:
+                rows = guide.without_labels(rows)
+                steps, moves, swept = _fitted(recipe, first, rows, guidance)
             if swept and swept.best is None and targets.keys() - {"sweep", "plot"}:
                 raise ValueError(
-                    f"{swept.reason} To see the scores, ask for no output but the table."
+                    f"{swept.reason} Choose a value from these scores, and fit that.\n"
+                    f"{swept.table.drop(columns='recommended').to_string(index=False)}"
                 )
             if moves:
                 making["moves"] = moves._asdict() | {"distances": moves.distances.tolist()}
-            stored = asdict(replace(reading, vocabulary=None))  # The model has the words.
+            stored = asdict(replace(guide.reading, vocabulary=None))  # The model has the words.
             file = ModelFile(_model_of(steps), stored, making)
 
             if wanted.write:
@@ -106,7 +112,7 @@ def _decoded(recipe: Recipe, data: Dataset, is_reused: bool) -> tuple[int, Datas
 
 
 def _fitted(
-    recipe: Recipe, first: int, data: Dataset
+    recipe: Recipe, first: int, data: Dataset, guidance: Mapping[str, Any]
 ) -> tuple[Sequence[Any], Moves | None, Sweep | None]:
     """The fitted steps, with how far the last moved or the sweep that chose it."""
     steps, n_done, n_shared = recipe.steps, max(first, recipe.n_kept), recipe.n_shared
@@ -118,13 +124,19 @@ def _fitted(
     if recipe.grid:
         varied, ways = _model_of(steps[n_shared:]), recipe.scores
         swept = sweep(
-            varied, data, recipe.grid, scores=ways, choose=recipe.choose, fit_rows=recipe.fit_rows
+            varied,
+            data,
+            recipe.grid,
+            scores=ways,
+            choose=recipe.choose,
+            fit_rows=recipe.fit_rows,
+            **guidance,
         )
         best = steps_of(varied if swept.best is None else swept.best)
         return [*steps[:n_shared], *(step for _, step in best)], None, swept
     data = fitting_sample(data, recipe.fit_rows, steps[-1])
     if recipe.earlier is None:
-        steps[-1].fit(data)
+        steps[-1].fit(data, **guidance)
         return steps, None, None
     in_its_order, _ = recipe.earlier.row_results(data)
     return steps, steps[-1].fit_from(recipe.earlier, in_its_order), None

@@ -17,14 +17,16 @@ _TIMES = ("mtime", "LastModified", "last_modified", "updated", "Last-Modified")
 _SIGNS = (*_TIMES, "created", "ETag", "etag")
 
 
-def input_stamps(files: Sequence[File], others: Sequence[str] = ()) -> list[dict[str, Any]]:
+def input_stamps(files: Sequence[File | str]) -> list[dict[str, Any]]:
     """The `name`, `size`, time of change (`modified`) and `version` of each file or store.
 
     The version changes whenever the content may have. It is None if the system gives no sign.
     """
     return [
-        *(_stamp(file.name, file.system, file.path, file.is_store) for file in files),
-        *map(_stamp_of, others),
+        _stamp_of(file)
+        if isinstance(file, str)
+        else _stamp(file.name, file.system, file.path, file.is_store)
+        for file in files
     ]
 
 

@@ -16,8 +16,8 @@ from dunsup.workflow.lists import items
 
 SEED = "random_state"
 _DEFAULT_SEED = 0
-# A job makes one fit, and writes one result.
-_FOR_PYTHON = ("warm_start", "return_centers", "return_topics")
+# A job makes one fit, writes one result, and has a --standardize of its own.
+_FOR_PYTHON = ("warm_start", "return_centers", "return_topics", "standardize")
 _TYPED_WORDS: dict[Any, dict[str, Any]] = {
     type(None): {"none": None},
     bool: {"true": True, "false": False},

@@ -13,11 +13,12 @@ from dunsup.io.files import File, without_secrets
 from dunsup.io.reading import data_files
 from dunsup.preprocessing import LogScaler, OneHotEncoder, SimpleImputer
 from dunsup.text import CountVectorizer
+from dunsup.workflow.labelling.guidance import Guidance, is_guided
 from dunsup.workflow.steps import Preparation, build_steps
 from dunsup.workflow.sweeping.grid import combinations, place_of
 from dunsup.workflow.sweeping.scores import chosen_scores
 
-_AS_USUAL, _NOTHING = ReadOptions(), Preparation()
+_AS_USUAL, _NOTHING, _UNGUIDED = ReadOptions(), Preparation(), Guidance()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,7 @@ class Recipe:
     reading: ReadOptions = _AS_USUAL
     preparing: Mapping[str, Any] = field(default_factory=dict)
     """The options from which the preparing steps were made, for the model's record."""
+    guidance: Guidance = _UNGUIDED
     n_kept: int = 0
     """How many of the first steps are fitted already."""
     earlier: Any = None
@@ -53,6 +55,8 @@ class Recipe:
     ) -> Recipe:
         """That of a method with its options, as they are typed."""
         steps = build_steps(method, parameters, preparation, reading, text)
+        if preparation.pca is not None and hasattr(steps[-1], "standardize"):
+            steps[-1].set_params(standardize=False)  # Or the least component would count as much.
         preparing = {**given_fields(preparation), **text}
         return cls(steps=steps, paths=paths, reading=reading, preparing=preparing)
 
@@ -91,6 +95,11 @@ class Recipe:
             raise ValueError(
                 f"{last.method} searches among all rows, so --fit-rows does not apply."
             )
+        if self.fit_rows is not None and is_guided(last):
+            raise ValueError(
+                f"A sample would lose the rows that guide {last.method}. Leave out --fit-rows."
+            )
+        self.guidance.check(last)
         if self.start_from is not None:
             require_refittable(last)
         if self.grid:
@@ -113,19 +122,26 @@ class Recipe:
     def files(self) -> list[File]:
         return data_files(self.paths, self.read_options)
 
+    def other_inputs(self) -> list[File | str]:
+        """What is read beside the `files`."""
+        return [*self.reading.other_inputs, *self.guidance.files()]
+
     def settings(self) -> dict[str, Any]:
         """The options that results depend on, beside the steps' parameters. URLs lose secrets."""
         own = {name: getattr(self, name) for name in ("start_from", "fit_rows", "scores", "choose")}
         given = given_fields(self.reading) | {name: value for name, value in own.items() if value}
-        for name in given.keys() & {"start_from", "vocabulary"}:
+        given |= given_fields(self.guidance)
+        for name in given.keys() & {"start_from", "vocabulary", "must_link", "cannot_link"}:
             given[name] = without_secrets(given[name])
+        if "labels" in given:
+            given["labels"] = list(map(without_secrets, given["labels"]))
         varied = {f"vary {name}": list(values) for name, values in self.grid.items()}
         return {**given, **self.preparing, **varied, "block_size": settings.block_size()}
 
 
 def require_refittable(step: Any) -> None:
     """Raise unless a fit of this step can start from an earlier one."""
-    if not isinstance(step, Refittable):
+    if not isinstance(step, Refittable) or is_guided(step):
         raise ValueError(f"{step.method} cannot start from an earlier model. Fit it afresh.")
 
 

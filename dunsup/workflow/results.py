@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dunsup.engine import Dataset, Schema
+from dunsup.engine import Block, Dataset, Schema
+from dunsup.engine.zipping import map_zipped
 from dunsup.estimator import Estimator, RowFunction
 from dunsup.io.tables import value_names
-from dunsup.numerics.arrays import Rows, dense
+from dunsup.numerics.arrays import Rows, Vector, dense
 
 
 def check_extras(estimator: Estimator, extras: Sequence[str]) -> None:
@@ -40,7 +41,8 @@ def results_of(
     for step in preparing:
         data = step.transform(data)
     names = list(dict.fromkeys([last.result_names()[0], *extras]))
-    if (table := last.results_table(data, names, training)) is not None:
+    table = last.results_table(data, names, training)
+    if table is not None and (len(names) == 1 or table.schema.row_shape):
         return table
     data, offered = last.row_results(data)
     chosen = [offered[name] for name in names]
@@ -49,13 +51,26 @@ def results_of(
     combined = _combined(chosen)
     # One result at a time is held beside the table, with as much again to make it.
     scratch = 2 * data.layout.block_rows * max(result.schema.row_bytes for result in chosen)
-    return data.floats().map(combined.kernel, combined.schema, scratch=scratch)
+    results = data.floats().map(combined.kernel, combined.schema, scratch=scratch)
+    return results if table is None else map_zipped(results, table, _with_first_column)
+
+
+def _with_first_column(block: Block, column: Vector) -> Rows:
+    values = block.values.copy()
+    values[:, 0] = column
+    return values
 
 
 def _combined(results: Sequence[RowFunction]) -> RowFunction:
     names = tuple(name for result in results for name in value_names(result.schema))
     dtypes = tuple(r.schema.dtype for r in results for _ in range(r.schema.n_columns))
-    schema = Schema((len(names),), np.result_type(*set(dtypes)), names, column_dtypes=dtypes)
+    schema = Schema(
+        (len(names),),
+        np.result_type(*set(dtypes)),
+        names,
+        column_dtypes=dtypes,
+        classes=results[0].schema.classes,
+    )
     scratch = max(result.schema.row_bytes + result.scratch_row_bytes for result in results)
     return RowFunction(partial(_side_by_side, results, schema), schema, scratch)
 

@@ -13,6 +13,7 @@ from dunsup.estimator.refitting import Moves
 from dunsup.estimator.saving import ModelFile, steps_of
 from dunsup.numerics.arrays import Vector
 from dunsup.preprocessing import StandardScaler
+from dunsup.semi_supervised.base import Classifier
 from dunsup.wording import as_typed, number
 from dunsup.workflow.describing import WORDS_SHOWN, centres, components, describe
 from dunsup.workflow.documents import is_text_step, is_topic_model
@@ -58,7 +59,7 @@ def summarize(
             name.rstrip("_"): value
             for name, value in entry.items()
             if name.endswith("_") and type(value) in (int, float)
-            if name not in ("n_features_in_", "n_samples_", "n_samples_seen_")
+            if name not in ("n_features_in_", "n_samples_", "n_samples_seen_", "seed_")
         }
         if hasattr(step, "explained_variance_ratio_"):
             figures["variance kept"] = f"{step.explained_variance_ratio_.sum():.1%}"
@@ -68,7 +69,9 @@ def summarize(
             yield f"{step.method}: {_pairs(figures)}"
         if not getattr(step, "exact_", True):
             yield f"{step.method}: {INEXACT}"
-    if is_topic_model(steps[-1]):
+    if isinstance(steps[-1], Classifier):
+        yield from _classes(steps[-1])
+    elif is_topic_model(steps[-1]):
         yield from _topics(steps[-1], n_words, None if in_full else _TOPICS_SHOWN)
     elif hasattr(steps[-1], "cluster_centers_") and is_text_step(steps[0]):
         yield from _clusters_of_documents(model, n_words, None if in_full else _TOPICS_SHOWN)
@@ -98,6 +101,15 @@ def _moves(moves: Moves, start: str) -> Iterator[Passage]:
         yield f"These {len(farthest)} moved farthest. dunsup show --json lists all."
 
 
+def _classes(step: Classifier) -> Iterator[Passage]:
+    largest = np.sort(np.argsort(-step.class_count_, kind="stable")[:_ROWS_SHOWN])
+    if len(largest):
+        rows = [[str(step.classes_[i]), number(step.class_count_[i])] for i in largest]
+        yield Table(["class", "labelled rows"], rows)
+    if len(largest) < len(step.classes_):
+        yield f"These {len(largest)} of {len(step.classes_):,} classes have the most labels."
+
+
 def _topics(step: Any, n_words: int, most: int | None) -> Iterator[Passage]:
     return _with_words("topic", step.topic_shares_, step.top_words(n_words), most)
 
@@ -107,12 +119,15 @@ def _clusters_of_documents(model: Any, n_words: int, most: int | None) -> Iterat
     table, sizes = centres(model), steps_of(model)[-1][1].cluster_sizes_
     shares, values = sizes / (sizes.sum() or 1), table.to_numpy()
     words = table.columns.to_numpy()[leading_columns(values - shares @ values, n_words)]
-    return _with_words("label", shares, words, most)
+    return _with_words("label", shares, words, most, table.index.get_level_values("label"))
 
 
-def _with_words(kind: str, shares: Vector, words: Any, most: int | None) -> Iterator[Passage]:
+def _with_words(
+    kind: str, shares: Vector, words: Any, most: int | None, names: Any = None
+) -> Iterator[Passage]:
     largest = np.sort(np.argsort(-shares, kind="stable")[:most])
-    rows = [[str(i), f"{shares[i]:.1%}", ", ".join(words[i])] for i in largest]
+    names = range(len(shares)) if names is None else names
+    rows = [[str(names[i]), f"{shares[i]:.1%}", ", ".join(words[i])] for i in largest]
     yield Table([kind, "share", "words"], rows)
     if len(largest) < len(shares):
         yield f"These are the {len(largest)} largest of {len(shares):,}. dunsup show lists all."
@@ -121,6 +136,7 @@ def _with_words(kind: str, shares: Vector, words: Any, most: int | None) -> Iter
 def _clusters(model: Any) -> Iterator[Passage]:
     steps = [step for _, step in steps_of(model)]
     sizes = steps[-1].cluster_sizes_
+    labels = getattr(steps[-1], "cluster_labels_", range(len(sizes)))
     shares = sizes / (sizes.sum() or 1) * (1 - getattr(steps[-1], "noise_share_", 0))
     try:
         table = centres(model)
@@ -138,7 +154,7 @@ def _clusters(model: Any) -> Iterator[Passage]:
     yield Table(
         ["label", "size", "share", *(names[j] for j in telling)],
         [
-            [str(i), number(sizes[i]), f"{shares[i]:.1%}", *map(number, values[i, telling])]
+            [str(labels[i]), number(sizes[i]), f"{shares[i]:.1%}", *map(number, values[i, telling])]
             for i in largest
         ],
     )

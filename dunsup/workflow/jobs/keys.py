@@ -10,6 +10,7 @@ from dunsup.estimator.parameters import alternatives
 from dunsup.io.columns import TEXT, ReadOptions
 from dunsup.wording import suggestion
 from dunsup.workflow.documents import text_options
+from dunsup.workflow.labelling.guidance import Guidance
 from dunsup.workflow.lists import items
 from dunsup.workflow.methods import Option, methods
 from dunsup.workflow.running import Run
@@ -28,7 +29,7 @@ def _fields(record: type, *left_out: str) -> dict[str, Any]:
 
 
 READING = _fields(ReadOptions, "n_columns") | {"vocabulary": str}
-PREPARING = _fields(Preparation)
+PREPARING, GUIDING = _fields(Preparation), _fields(Guidance)
 FITTING: Keys = {
     "start_from": str,
     "fit_rows": int,
@@ -40,6 +41,8 @@ FITTING: Keys = {
 PATHS = (
     "files",
     "vocabulary",
+    "must_link",
+    "cannot_link",
     "start_from",
     "model",
     "write",
@@ -53,7 +56,7 @@ PATHS = (
 def tables() -> dict[str, Keys]:
     """The keys of each table but the steps."""
     return {
-        "input": {"files": Verbatim, **READING, **PREPARING, **text_options()},
+        "input": {"files": Verbatim, **READING, **PREPARING, **GUIDING, **text_options()},
         "output": {"model": str, "write": str, "with": Sequence[str], "sweep": str, "plot": str},
         "report": {"output": str, "title": str},
         "run": _fields(Run, "progress"),

@@ -14,6 +14,7 @@ from dunsup.io.columns import ReadOptions
 from dunsup.wording import nearest, suggestion
 from dunsup.workflow.jobs import keys
 from dunsup.workflow.jobs.keys import Keys, dashed
+from dunsup.workflow.labelling.guidance import Guidance
 from dunsup.workflow.methods import methods
 from dunsup.workflow.outputs import Outputs, plot_beside
 from dunsup.workflow.recipes import Recipe
@@ -136,7 +137,7 @@ def _change(tables: list[_Table], change: str, typed_in: Path) -> None:
         tables[tables.index(home)] = home._replace(
             known=keys.step_keys(text, is_last=home is tables[-1])
         )
-    is_path = key in keys.PATHS or (key == "cluster" and (typed_in / text).is_file())
+    is_path = key in keys.PATHS or (key in ("cluster", "labels") and (typed_in / text).is_file())
     home.given[key] = _typed(text, typed_in if is_path else None)
     if not text:
         del home.given[key]
@@ -179,6 +180,7 @@ def _recipe(input: dict[str, Any], steps: list[dict[str, Any]]) -> Recipe:
         raise ValueError('[input] needs files = "...", or a list of them.')
     reading = ReadOptions(**taken(input, keys.READING))
     preparation = Preparation(**taken(input, keys.PREPARING))
+    guidance = Guidance(**taken(input, keys.GUIDING))
     fitting, names = taken(steps[-1], keys.FITTING), [step.pop("method") for step in steps]
     if "count" in names and len(names) > 1:
         raise ValueError("text in [input] counts the words, and the options of count go there too.")
@@ -191,4 +193,4 @@ def _recipe(input: dict[str, Any], steps: list[dict[str, Any]]) -> Recipe:
                 f"{step.method} gives no rows for another step, so it must be the last."
             )
     grid = typed_grid(fitting.pop("vary", ()), built, steps[-1])
-    return replace(recipe, steps=built, grid=grid, **fitting)
+    return replace(recipe, steps=built, guidance=guidance, grid=grid, **fitting)

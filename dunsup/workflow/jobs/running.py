@@ -71,8 +71,8 @@ def _run(job: Job, run: Run) -> Fitted | None:
     journal = before.making["job"] if before else {"steps": [], "outputs": {}}
     start = recipe.start_from
     is_own_start = start is not None and _is_same(start, str(wanted.model))
-    others = [*recipe.reading.other_inputs, *([] if start is None or is_own_start else [start])]
-    inputs = input_stamps(recipe.files(), others)
+    others = [*recipe.other_inputs(), *([] if start is None or is_own_start else [start])]
+    inputs = input_stamps([*recipe.files(), *others])
     keys = _step_keys(recipe, inputs)
     if start is not None and (not is_own_start or _stamp(start)):
         recipe = _from_model(recipe, read_model(start), start)
@@ -118,7 +118,7 @@ def _own_model(wanted: Outputs, overwrite: bool) -> ModelFile | None:
 def _step_keys(recipe: Recipe, inputs: Sequence[Mapping[str, Any]]) -> list[str]:
     of_files = [(stamp["name"], stamp["version"]) for stamp in inputs]
     general = versions(), settings.block_size(), recipe.start_from is None
-    keys = [digest(general, of_files, asdict(recipe.reading))]
+    keys = [digest(general, of_files, asdict(recipe.reading), asdict(recipe.guidance))]
     choosing = recipe.grid, recipe.scores, recipe.choose, recipe.fit_rows, len(recipe.steps)
     for index, step in enumerate(recipe.steps):
         chosen = digest(choosing, [s.get_params() for s in recipe.steps[index:]])

@@ -49,6 +49,8 @@ class Card(NamedTuple):
     size: float | None
     traits: Sequence[Trait]
     documents: Sequence[typical.Document] = ()
+    name: str = ""
+    """That of a class."""
 
 
 class Deck(NamedTuple):
@@ -61,6 +63,10 @@ class Deck(NamedTuple):
     caption: str
     signed: bool = False
     """Whether bars go both ways from the middle."""
+
+    @property
+    def plural(self) -> str:
+        return self.kind + ("es" if self.kind.endswith("s") else "s")
 
 
 class Comparison(NamedTuple):
@@ -99,9 +105,9 @@ def findings_of(subject: Subject) -> Findings:
         view, groups = _plain_view(subject), None
     n_drawn = len(view.points)
     which = f"{n_drawn:,} {rows} drawn at random" if n_drawn < n_rows else f"the {rows}"
-    kind = "cluster" if subject.labels is not None else "main topic"
+    kind = "main topic" if subject.labels is None else "class" if subject.label_names else "cluster"
     colours = "" if groups is None else f", in the colour of its {kind}"
-    found.map = view.plot(groups, f"Each dot is one of {which}{colours}.")
+    found.map = view.plot(groups, f"Each dot is one of {which}{colours}.", subject.label_names)
     for step, data in zip(subject.numeric_steps, subject.inputs, strict=False):
         if hasattr(step, "explained_variance_ratio_"):
             _add_variance(found, step)
@@ -117,7 +123,7 @@ def findings_of(subject: Subject) -> Findings:
 def _add_clusters(found: Findings, subject: Subject) -> tuple[View, Vector]:
     assert subject.labels is not None
     sizes = cluster_sizes(subject.labels)
-    found.figures["clusters"] = f"{len(sizes.labels):,}"
+    found.figures["classes" if subject.label_names else "clusters"] = f"{len(sizes.labels):,}"
     if sizes.noise:
         found.figures["noise"] = f"{sizes.noise / sizes.total:.1%}"
     if len(sizes.labels):
@@ -159,11 +165,13 @@ def _add_profiles(found: Findings, subject: Subject, sizes: Sizes) -> None:
             "The columns in which each cluster differs most from the whole: its mean, and in grey "
             "that of all rows. A bar is the difference in standard deviations."
         )
+    words = subject.label_names
     cards = [
-        Card(label, weight / sizes.total, weight, own, quoted)
+        Card(label, weight / sizes.total, weight, own, quoted, words[label] if words else "")
         for label, weight, own, quoted in zip(labels, weights, traits, documents, strict=True)
     ]
-    found.decks.append(Deck("cluster", cards, len(sizes.labels), caption, not subject.is_text))
+    kind = "class" if words else "cluster"
+    found.decks.append(Deck(kind, cards, len(sizes.labels), caption, not subject.is_text))
     if not subject.is_text:
         found.comparison = _comparison(profiles, names, cards, len(cards) == len(sizes.labels))
 

@@ -11,6 +11,7 @@ from dunsup.decomposition import PCA
 from dunsup.engine import aside
 from dunsup.estimator.pictures import Axis, Layer, Plot, Points, Tags
 from dunsup.numerics.arrays import Matrix, Rows, Vector, dense
+from dunsup.wording import shortened
 
 _MOST_DIMENSIONS, _MOST_TAGS = 50, 60
 # A flat view is kept if it shows this share of the variance between the groups.
@@ -58,8 +59,8 @@ class View(NamedTuple):
         with threadpool_limits(1):  # Its threads spin on a busy machine, and change the bits.
             return cls(unfolding.fit_transform(points / points.std()), blank, blank, meaning)
 
-    def plot(self, groups: Vector | None, dots: str) -> Plot:
-        """The map. `dots` is a sentence on what a dot stands for."""
+    def plot(self, groups: Vector | None, dots: str, names: list[str] | None) -> Plot:
+        """The map. `dots` is a sentence on what a dot stands for, and `names` are the groups'."""
         low, high = np.quantile(self.points, [0.01, 0.99], axis=0)
         reach = np.where(high > low, high - low, np.inf)
         near = ((low - reach <= self.points) & (self.points <= high + reach)).all(axis=1)
@@ -68,7 +69,7 @@ class View(NamedTuple):
             Points(points[:, 0], points[:, 1], groups, 5 if len(points) > 500 else 7)
         ]
         if groups is not None:
-            layers.append(_tags(points, groups))
+            layers.append(_tags(points, groups, names))
         left_out = "" if near.all() else f" Left out, as far off: {(~near).sum():,}."
         return Plot("Map", self.x, self.y, layers, f"{dots}{left_out} {self.meaning}", wide=True)
 
@@ -91,7 +92,7 @@ def _reduced(values: Rows) -> Matrix:
     return np.pad(dense(values).astype(np.float64), [(0, 0), (0, max(0, 2 - values.shape[1]))])
 
 
-def _tags(points: Matrix, groups: Vector) -> Tags:
+def _tags(points: Matrix, groups: Vector, names: list[str] | None) -> Tags:
     """The numbers of the largest groups, each on the row that is nearest to its middle."""
     labels, sizes = np.unique(groups[groups >= 0], return_counts=True)
     labels = labels[np.argsort(-sizes, kind="stable")[:_MOST_TAGS]]
@@ -100,4 +101,6 @@ def _tags(points: Matrix, groups: Vector) -> Tags:
         members = points[groups == label]
         gaps = abs(members - np.median(members, axis=0)) / (np.ptp(points, axis=0) + 1e-300)
         place[:] = members[gaps.sum(axis=1).argmin()]
-    return Tags(places[:, 0], places[:, 1], list(map(str, labels)))
+    return Tags(
+        places[:, 0], places[:, 1], [shortened(names[i], 20) if names else str(i) for i in labels]
+    )

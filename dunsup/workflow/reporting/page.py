@@ -83,9 +83,9 @@ def page_of(
     findings = findings_of(Subject(steps, data, counts))
     if moves := file.making.get("moves"):
         findings.pictures.append(_moves_plot(Moves(**moves)))
-    kinds = [deck.kind for deck in findings.decks]
+    kinds = [deck.plural for deck in findings.decks]
     return _template().render(
-        title=title or (f"{kinds[0].capitalize()}s" if kinds else "Rows") + _of(shown),
+        title=title or (kinds[0].capitalize() if kinds else "Rows") + _of(shown),
         findings=findings,
         steps=[(step.method, _summary(step), _parameters(step)) for step in steps],
         making=file.making,

@@ -9,7 +9,7 @@ from dunsup.engine import Dataset
 from dunsup.io.tables import value_names
 from dunsup.numerics.arrays import Rows
 from dunsup.sampling.subsets import sampled
-from dunsup.workflow.clusters import has_labels, labels_of, sample_size
+from dunsup.workflow.clusters import has_labels, label_names, labels_of, sample_size
 from dunsup.workflow.documents import is_text_step
 
 _SAMPLED_ROWS, _SEED = 2000, 0
@@ -65,6 +65,11 @@ class Subject:
         if not (has_labels(self.last) and can_tell):
             return None
         return labels_of(self.last, self.inputs[-1]).cache()
+
+    @cached_property
+    def label_names(self) -> list[str] | None:
+        names = label_names(self.last)
+        return None if names is None else list(map(str, names))
 
     @cached_property
     def results(self) -> Dataset:

@@ -18,6 +18,7 @@ from dunsup.engine.inputs import is_lazy
 from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count, check_parameters
 from dunsup.estimator.saving import steps_of
+from dunsup.semi_supervised.labels import Labels
 from dunsup.workflow.steps import prepare, training_rows
 from dunsup.workflow.sweeping.choosing import recommend, setting
 from dunsup.workflow.sweeping.grid import Place, combinations, place_of
@@ -47,6 +48,7 @@ def sweep(
     scores: Sequence[str] | Mapping[str, Callable[[Any, Dataset], float]] = (),
     choose: str | None = None,
     fit_rows: Count | None = None,
+    **guidance: Any,
 ) -> Sweep:
     """Fit a model for each combination of some parameters' values, score each, and recommend one.
 
@@ -68,6 +70,8 @@ def sweep(
         that the method has of BIC, held-out log-likelihood, silhouette, coherence and variance.
     fit_rows : int, optional
         Fit and score the last step on a seeded sample of this many rows.
+    **guidance
+        What the last step's `fit` takes beside the rows: `y`, or `must_link` and `cannot_link`.
 
     Returns
     -------
@@ -82,6 +86,10 @@ def sweep(
     {'n_clusters': 4}
     """
     check_parameters(sweep, {"fit_rows": fit_rows})
+    if guidance and fit_rows is not None:
+        raise ValueError("A sample would lose the rows that guide the fit. Leave out fit_rows.")
+    if guidance.get("y") is not None:
+        guidance["y"] = Labels.of(guidance["y"])
     estimator = clone(estimator)
     data, steps = input_of(estimator, X), steps_of(estimator)
     settings, varied = combinations(grid), list(grid)
@@ -94,7 +102,8 @@ def sweep(
         for preparing in groups:
             group = [candidate for candidate in candidates if candidate.preparing is preparing]
             with _noting_failure(group):
-                _compare(group, _prepared(group[0], data, fit_rows), measures, tick)
+                trial = Trial(_prepared(group[0], data, fit_rows), guidance)
+                _compare(group, trial, measures, tick)
 
     table = _table(settings, candidates, measures)
     row, reason = recommend(table, varied, measures, choose, same_rows=len(groups) == 1)
@@ -132,21 +141,21 @@ def _prepared(candidate: _Candidate, data: Dataset, fit_rows: int | None) -> Dat
 
 def _compare(
     group: Sequence[_Candidate],
-    data: Dataset,
+    trial: Trial,
     measures: Mapping[str, Score],
     tick: Callable[[], None] | None,
 ) -> None:
     """Fit and score candidates that take the same rows."""
-    trial = Trial(data)
-    rows = trial.training if _holds_out(measures) else data
-    if fit_together := getattr(type(group[0].last), "fit_together", None):
+    rows = trial.training if _holds_out(measures) else trial.data
+    fit_together = getattr(type(group[0].last), "fit_together", None)
+    if fit_together and not trial.guidance:
         with suppress(ValueError, MemoryError):  # The loop finds the one that is to blame.
             fit_together([candidate.last for candidate in group], rows)
     for candidate in group:
         candidate.trial = trial
         with _noting_failure([candidate]):
             if not candidate.is_fitted:
-                candidate.last.fit(rows)
+                candidate.last.fit(rows, **trial.guidance)
         if tick:
             tick()
     fitted = [candidate for candidate in group if candidate.is_fitted]
@@ -196,9 +205,9 @@ def _column(values: list[Any]) -> pd.Series:
 def _finished(candidate: _Candidate, measures: Mapping[str, Score], *, is_in_memory: bool) -> Any:
     """The last step as a plain `fit` leaves it."""
     assert candidate.trial is not None
-    last = (
-        clone(candidate.last).fit(candidate.trial.data) if _holds_out(measures) else candidate.last
-    )
+    last, trial = candidate.last, candidate.trial
+    if _holds_out(measures):
+        last = clone(last).fit(trial.data, **trial.guidance)
     for name, value in vars(last).items() if is_in_memory else ():
         if name.endswith("_") and is_lazy(value) and name not in last.model_rows:
             setattr(last, name, np.asarray(value))

@@ -13,11 +13,14 @@ from dunsup.cluster.centroids import CentroidModel
 from dunsup.decomposition import NMF, KernelPCA
 from dunsup.decomposition.matching import MatchedComponents
 from dunsup.engine import Block, Dataset, aside
+from dunsup.engine.inputs import as_dataset
 from dunsup.estimator import Clusterer
 from dunsup.metrics.dispersion import calinski_harabasz_score, davies_bouldin_score
 from dunsup.metrics.silhouette import silhouettes
 from dunsup.numerics.arrays import Rows, Vector, take_rows
 from dunsup.sampling.subsets import sampled, without_sample
+from dunsup.semi_supervised.base import Classifier
+from dunsup.semi_supervised.validation import cross_validated_accuracy
 from dunsup.topics.coherence import topic_coherence
 from dunsup.wording import suggestion
 from dunsup.workflow.clusters import (
@@ -40,6 +43,8 @@ class Trial:
     """The rows on which some candidates are compared. Each part is made once, if it is needed."""
 
     data: Dataset
+    guidance: Mapping[str, Any]
+    """What `fit` takes beside them."""
     models: Sequence[Any] = ()
     """Those that have been fitted."""
     _labels: dict[int, Vector] = field(default_factory=dict)
@@ -61,7 +66,9 @@ class Trial:
         """The clusters of the rows of `sample`."""
         if id(model) not in self._labels:
             if "label" in model.result_names():
-                self._labels[id(model)] = np.asarray(model.predict(self.sample))
+                with aside():
+                    labels = labels_of(model, as_dataset(self.sample))
+                    self._labels[id(model)] = np.asarray(labels)
             else:
                 labels = sampled(labels_of(model, self.data), self._n_sampled, _SEED)
                 self._labels[id(model)] = np.asarray(labels)
@@ -115,13 +122,19 @@ def _has_centres(estimator: Any) -> bool:
     return isinstance(estimator, CentroidModel)
 
 
+def _has_clusters(estimator: Any) -> bool:
+    return has_labels(estimator) and not isinstance(estimator, Classifier)
+
+
 def _finds_its_clusters(estimator: Any) -> bool:
     """Whether the number of clusters follows from the data."""
     return isinstance(estimator, Clusterer) and getattr(estimator, "n_clusters", None) is None
 
 
 def _has_density(estimator: Any) -> bool:
-    has_better = hasattr(estimator, "bic") or hasattr(estimator, "squared_error")
+    has_better = any(hasattr(estimator, name) for name in ("bic", "squared_error")) or isinstance(
+        estimator, Classifier
+    )
     return "log_density" in estimator.result_names() and not has_better
 
 
@@ -159,6 +172,12 @@ def _noise(model: Any, trial: Trial) -> float:
 
 
 SCORES = {
+    "accuracy": Score(
+        lambda estimator: isinstance(estimator, Classifier),
+        lambda model, trial: cross_validated_accuracy(model, trial.data, trial.guidance["y"]),
+        "highest",
+        is_relative=True,
+    ),
     "inertia": Score(_has_centres, lambda model, _: model.inertia_, "lowest", bends=True),
     "bic": Score(_has("bic"), lambda model, trial: model.bic(trial.data), "lowest"),
     "aic": Score(
@@ -173,13 +192,16 @@ SCORES = {
     ),
     "distance": Score(_has("kneighbors"), _last_distance, None),
     "silhouette": Score(
-        has_labels, lambda model, trial: trial.silhouettes[id(model)], "highest", is_relative=True
+        _has_clusters,
+        lambda model, trial: trial.silhouettes[id(model)],
+        "highest",
+        is_relative=True,
     ),
     "calinski_harabasz": Score(
-        has_labels, partial(_without_noise, calinski_harabasz_score), "highest", on_request=True
+        _has_clusters, partial(_without_noise, calinski_harabasz_score), "highest", on_request=True
     ),
     "davies_bouldin": Score(
-        has_labels, partial(_without_noise, davies_bouldin_score), "lowest", on_request=True
+        _has_clusters, partial(_without_noise, davies_bouldin_score), "lowest", on_request=True
     ),
     "clusters": Score(_finds_its_clusters, _n_clusters, None),
     "noise": Score(_finds_its_clusters, _noise, None),

@@ -1,0 +1,47 @@
+"""Constraints from files of id pairs."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from dunsup.io.files import File
+from dunsup.numerics.arrays import Matrix
+from dunsup.workflow.labelling.matching import ROW_NUMBER, UNKNOWN, InputRows, require_known
+from dunsup.workflow.labelling.sheets import Sheet
+
+_log = logging.getLogger(__name__)
+
+
+def pairs_of(files: Sequence[File], rows: InputRows, key: str | None) -> Matrix:
+    """The pairs in files of two columns, as numbers of rows that were kept.
+
+    The cells are values of the id `key` or, if there is none, the rows' numbers.
+    """
+    pairs = rows.kept(np.concatenate([_pairs_in(file, rows, key) for file in files]))
+    is_kept = (pairs != UNKNOWN).all(axis=1)
+    if not is_kept.all():
+        warnings.warn(
+            f"{np.count_nonzero(~is_kept):,} of the pairs in {files[0].name} name a row that was "
+            "dropped for a gap, and are left out.",
+            stacklevel=2,
+        )
+    return pairs[is_kept]
+
+
+def _pairs_in(file: File, rows: InputRows, key: str | None) -> Matrix:
+    sheet, keys = Sheet.read(file, header=False), [*filter(None, [key])]
+    if len(sheet.columns) != 2:
+        raise ValueError(f"{file.name} has {len(sheet.columns):,} columns, and a pair takes two.")
+    ends = [cell for pair in zip(*sheet.columns.values(), strict=True) for cell in pair]
+    both = Sheet(file.name, {key or ROW_NUMBER: ends}, lambda end: sheet.place(end // 2))
+    found = rows.matched(both, keys)
+    is_header = (found[:2] == UNKNOWN).all() and not any(map(str.isdigit, ends[:2]))
+    if is_header:
+        _log.info("Took the first line of %s for a header.", file.name)
+        both, found = both.taken(list(range(2, len(ends)))), found[2:]
+    require_known(both, keys, found)
+    return found.reshape(-1, 2)
