@@ -240,7 +240,8 @@ def _require_kind(
     value: Any, kind: pa.DataType, name: str, selection: Selection, place: Callable[[], str]
 ) -> None:
     words, allowed = _KINDS.get(kind, _KINDS[pa.float64()])
-    if type(value) not in allowed or (kind == pa.int64() and abs(value) >= 2**63):
+    most = 2**63 if kind == pa.int64() else 1e308
+    if type(value) not in allowed or (type(value) is int and abs(value) >= most):
         cure = "Mend the line" + (", or pass other --ids" if name in selection.ids.names else "")
         cure = (
             cells.gap_advice(value)

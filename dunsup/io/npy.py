@@ -21,6 +21,9 @@ from dunsup.io.columns import ReadOptions
 from dunsup.io.files import File
 from dunsup.numerics.arrays import Array
 
+# An array of numbers needs less, and NumPy is slow to refuse a long header that is broken.
+_LONGEST_HEADER = 2048
+
 
 def open_files(files: Sequence[File], options: ReadOptions) -> list[ArrayInput]:
     """Read the header of each file."""
@@ -29,9 +32,15 @@ def open_files(files: Sequence[File], options: ReadOptions) -> list[ArrayInput]:
 
 def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """An array's shape, whether it is stored by columns, and its type."""
-    if npy_format.read_magic(stream) == (1, 0):
-        return npy_format.read_array_header_1_0(stream)
-    return npy_format.read_array_header_2_0(stream)
+    is_first = npy_format.read_magic(stream) == (1, 0)
+    read = npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0
+    try:
+        shape, by_columns, dtype = read(stream, _LONGEST_HEADER)
+    except (SyntaxError, TokenError, TypeError, RecursionError) as error:
+        raise ValueError(f"its header cannot be parsed: {error}") from None
+    if not all(0 <= length < 2**63 for length in shape):
+        raise ValueError("its header has an impossible shape")
+    return shape, by_columns, dtype
 
 
 def write(data: Dataset, path: Path) -> None:
@@ -51,14 +60,13 @@ def write(data: Dataset, path: Path) -> None:
 
 
 def _open(file: File) -> ArrayInput:
-    with file.reading(ValueError, SyntaxError, TokenError), file.open(in_order=False) as stream:
+    with file.reading(ValueError), file.open(in_order=False) as stream:
         shape, by_columns, dtype = read_header(stream)
         offset = stream.tell()
-    input = ArrayInput(file, Contiguous(file, offset, shape, dtype, by_columns))
     # More bytes would be further arrays, which repeated calls of numpy.save append.
-    if (size := offset + math.prod(shape) * dtype.itemsize) != file.size:
+    if not dtype.hasobject and (size := offset + math.prod(shape) * dtype.itemsize) != file.size:
         raise file.damaged(f"it has {file.size:,} bytes, and its header says {size:,}")
-    return input
+    return ArrayInput(file, Contiguous(file, offset, shape, dtype, by_columns))
 
 
 def _shaped(grid: Grid | None, block: Block) -> Array:

@@ -20,6 +20,8 @@ from dunsup.io.files import File
 from dunsup.io.format import Input, Piece, row_bytes
 from dunsup.io.tables import block_of_array, numbered_columns
 
+_MOST_COLUMNS = 50_000_000
+
 _log = logging.getLogger(__name__)
 
 
@@ -42,6 +44,11 @@ class ArrayInput:
             self._schema = schema = Schema.of(array.shape, array.dtype)
         except ValueError as error:
             raise ValueError(f"{file.name}: {error}") from None
+        if schema.n_columns > _MOST_COLUMNS:
+            raise ValueError(
+                f"{file.name} has rows of {schema.n_columns:,} values, and the limit is "
+                f"{_MOST_COLUMNS:,}. Rows lie along an array's first axis."
+            )
         self.file, self.array, self.grid = file, array, grid or schema.grid
         self.flat, self.named = not schema.row_shape, features is not None
         taken = features or ()

@@ -47,7 +47,9 @@ def ends_in_sums(values: Matrix, earlier: Iterable[Matrix]) -> bool:
     last, glanced = last[is_judged], glanced[:, is_judged]
     n_terms, needed = np.count_nonzero(glanced, axis=0), len(last) / 2
     margin = 2 if len(values) > _GLANCED_ROWS else 1
-    stands_out = abs(last) > margin * abs(glanced).max(axis=0)
+    largest = abs(glanced).max(axis=0)
+    # In a series that doubles, each number is about the sum of those before it.
+    stands_out = (abs(last) > margin * largest) & (abs(last) != 2 * largest)
     if not stands_out.any() or (margin > 1 and stands_out.sum() < needed):
         return False
     sums, may_shrink = np.zeros(len(last)), np.zeros(len(last), bool)
@@ -77,7 +79,7 @@ def _is_note(rows: Sequence[Row], index: int, end: int, width: int) -> bool:
         return True
     if width == 1 or not body:
         return False
-    if _NOTE.match(_label(row)) and not _NOTE.match(_label(body[-1])):
+    if _NOTE.match(_label(row)) and not any(_NOTE.match(_label(other)) for other in body):
         return True
     if any(row.cells[1:]) or not all(any(other.cells[1:]) for other in body):
         return False

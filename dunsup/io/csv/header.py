@@ -203,21 +203,19 @@ def _are_years_above(tops: Sequence[str], values: Sequence[str]) -> bool:
 
 
 def _is_short_axis(rows: Sequence[Row], columns: Sequence[int]) -> bool:
-    """Whether only the first row rises in these columns: in even steps, or beside a name."""
+    """Whether the first row counts from 1 in these columns or, beside a name, alone rises."""
 
     def steps(row: Row, order: Callable[[Iterable[float]], list[float]] = list) -> set[float]:
         cells = [row.cells[i].replace(",", ".") for i in columns]
         numbers = order(map(float, cells)) if all(map(NUMBER.fullmatch, cells)) else [0, 0]
-        return {round(after - before, 9) for before, after in pairwise(numbers)}
+        return {after - before for before, after in pairwise(numbers)}
 
-    if len(columns) < _SHORT_AXIS or len(rows) < _SHORT_AXIS or min(first := steps(rows[0])) <= 0:
-        return False
-    if len(first) == 1 and not any(steps(row, sorted) == first for row in rows[1:]):
-        return True
-    if len(columns) == len(rows[0].cells) or len(rows) == _SHORT_AXIS:
+    if len(columns) < _SHORT_AXIS or len(rows) < _SHORT_AXIS or min(steps(rows[0])) <= 0:
         return False
     counts = [rows[0].cells[i] for i in columns] == [str(n + 1) for n in range(len(columns))]
-    return counts or not any(min(steps(row)) > 0 for row in rows[1:])
+    if len(columns) == len(rows[0].cells):  # Ranks and ratings may well start with 1,2,3.
+        return counts and not any(steps(row, sorted) == {1} for row in rows[1:])
+    return counts or (len(rows) > _SHORT_AXIS and not any(min(steps(row)) > 0 for row in rows[1:]))
 
 
 def _could_be_labels(cells: Sequence[str]) -> bool:

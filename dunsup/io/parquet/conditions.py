@@ -121,6 +121,8 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._text, self._depth = text, 0
         self._tokens = ["", *reversed(_TOKEN.findall(text))]
+        if text.encode(errors="replace").decode() != text:
+            raise self._error("is not UTF-8")
         if stray := _TOKEN.sub("", text).strip():
             raise self._error(f"has a stray {stray[0]}")
 

@@ -22,11 +22,11 @@ from dunsup.io.sparse.numbers import Fields, require_counts, require_within
 from dunsup.io.sparse.rows import Entries, SparseInput
 from dunsup.numerics.arrays import Vector
 
-UCI_START = re.compile(rb"\s*(\d+)\s*[\r\n](\d+)\s*[\r\n](\d+)\s*[\r\n](?=\s*\d+[ \t]+\d+[ \t])")
+UCI_START = re.compile(rb"(\s*+\d++[ \t]*+[\r\n]){3}\s*+\d++[ \t]++\d++[ \t]")
 
-_UCI_HEADER = re.compile(rb"\s*(\d+)\s+(\d+)\s+(\d+)[ \t]*(\r\n|\r|\n|$)")
+_UCI_HEADER = re.compile(rb"\s*(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})[ \t]*(\r\n|\r|\n|$)")
 _BANNER = re.compile(rb"%%MatrixMarket\s+matrix\s+(\w+)\s+(\w+)\s+([\w-]+)", re.IGNORECASE)
-_COMMENTS = re.compile(rb"(\s*%[^\r\n]*)*")
+_COMMENTS = re.compile(rb"(\s*+%[^\r\n]*+)*+")
 _VALUES = {"integer": pa.int64(), "real": pa.float64(), "double": pa.float64(), "pattern": None}
 _CHUNK_BYTES = 2**23
 _LEAST_LINES = 4
@@ -53,6 +53,7 @@ class CoordinateInput(SparseInput):
         self.n_rows, self.n_columns = header.shape[:: -1 if header.transposed else 1]
         self.n_entries = header.n_entries
         self.dtype = np.dtype(np.float64 if header.values == pa.float64() else np.int64)
+        self.require_plausible_shape()
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
         count = -(-self._lines.text_bytes // min(block_bytes, _CHUNK_BYTES))

@@ -17,13 +17,12 @@ from dunsup.io.files import File
 from dunsup.io.format import Piece
 from dunsup.io.lines import LineFile, LineNumbers, split_lines
 from dunsup.io.sparse.numbers import Fields, require_counts, require_within
-from dunsup.io.sparse.rows import SparseInput
+from dunsup.io.sparse.rows import MOST_COLUMNS, SparseInput
 from dunsup.numerics.arrays import Vector
 
-START = re.compile(rb"(0\s+)*\s*\d+[ \t]+\d+:\d+\s")
+START = re.compile(rb"(0\s++)*\s*+\d++[ \t]+\d+:\d+\s")
 
 _SCANNED_BYTES = 2**22
-_MOST_COLUMNS = 2**31 - 1
 # Parsing holds each number as text, with its offset, and as an integer.
 _SCRATCH_BLOCKS = 2
 
@@ -42,7 +41,7 @@ class LdacInput(SparseInput):
     def columns_used(self) -> int:
         """One more than the largest word's number, which takes a read of the file."""
         ranges = self._lines.ranges(-(-self._lines.text_bytes // _SCANNED_BYTES))
-        blocks = (_load(ranges, _MOST_COLUMNS, index) for index in range(len(ranges)))
+        blocks = (_load(ranges, MOST_COLUMNS, index) for index in range(len(ranges)))
         return 1 + max((int(b.values.indices.max(initial=-1)) for b in blocks), default=-1)  # type: ignore[union-attr]
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shutil
 import tempfile
 import zipfile
@@ -21,23 +22,29 @@ from dunsup.io.columns import ReadOptions, Selection
 from dunsup.io.files import File
 from dunsup.io.format import Piece
 from dunsup.io.npy import read_header
-from dunsup.io.sparse.rows import Entries, Span, SparseInput, checked_rows
+from dunsup.io.sparse.rows import MOST_COLUMNS, Entries, Span, SparseInput, checked_rows
 from dunsup.numerics.arrays import Rows, Vector
 
 _NAMES = "feature_names"
 _CHUNK_ENTRIES = 2**19
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError)
+# zipfile raises RuntimeError for flags and methods that it does not know.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, UnicodeError)
 
 
 class _Member:
     """An array of the archive, which is read forwards."""
 
-    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
-        self._stream = archive.open(f"{name}.npy")
-        shape, _, self.dtype = read_header(self._stream)
-        if self.dtype.hasobject:
-            raise zipfile.BadZipFile(f"its array {name} is a pickle")
-        self.left = int(np.prod(shape))
+    def __init__(self, archive: zipfile.ZipFile, name: str, kinds: str = "iu") -> None:
+        try:
+            self._stream = archive.open(f"{name}.npy")
+            shape, _, self.dtype = read_header(self._stream)
+        except (ValueError, OSError) as error:
+            raise zipfile.BadZipFile(f"its array {name} cannot be read: {error}") from None
+        self.left = math.prod(shape)
+        if self.dtype.kind not in kinds or not self.dtype.itemsize:
+            raise zipfile.BadZipFile(f"its array {name} holds {self.dtype}")
+        if self.left * self.dtype.itemsize > archive.getinfo(f"{name}.npy").file_size:
+            raise EOFError(f"its array {name} is too short")
 
     def read(self, count: int) -> Vector:
         content = self._stream.read(count * self.dtype.itemsize)
@@ -65,16 +72,24 @@ class NpzInput(SparseInput):
                     f"{file.name} is not a matrix of scipy.sparse.save_npz. Save a dense array "
                     "with numpy.save."
                 )
-            self._layout = str(_Member(archive, "format").whole().astype(str)[0])
-            shape, data = _Member(archive, "shape").whole(), _Member(archive, "data")
-            if f"{_NAMES}.npy" in archive.namelist():
-                self.words = tuple(json.loads(_Member(archive, _NAMES).whole().tobytes()))
+            layout = _Member(archive, "format", "SU").whole().tobytes()
+            self._layout = layout.replace(b"\0", b"").decode()
+            shape, data = _Member(archive, "shape").whole(), _Member(archive, "data", "biufc")
+            has_names = f"{_NAMES}.npy" in archive.namelist()
+            names = _Member(archive, _NAMES).whole().tobytes() if has_names else None
         if self._layout not in ("csr", "csc", "coo") or len(shape) != 2:
             raise ValueError(f"{file.name} is a {self._layout} array. Save its tocsr() of 2 axes.")
-        if data.dtype.kind not in "biuf":
+        if data.dtype.kind == "c":
             raise ValueError(f"{file.name} holds {data.dtype}, not real numbers.")
         self.n_rows, self.n_columns = shape.tolist()
         self.dtype, self.n_entries = data.dtype.newbyteorder("="), data.left
+        if self._layout != "csr" or self.n_columns not in range(MOST_COLUMNS + 1):
+            self.require_plausible_shape()  # CSR bears its rows out with a pointer for each.
+        if names is not None:
+            with file.reading(ValueError, TypeError, RecursionError):
+                self.words = tuple(map(str, json.loads(names)))
+            if len(self.words) != self.n_columns:
+                raise file.damaged("its names are not as many as its columns")
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
         if self._layout != "csr":
@@ -83,7 +98,9 @@ class NpzInput(SparseInput):
         with _opened(self.file) as archive:
             indptr = _Member(archive, "indptr")
             indptr.read(1)
-            spans = list(self.spans(indptr.chunks(), selection, block_bytes))
+            spans = list(
+                self.spans((c.astype(np.int64) for c in indptr.chunks()), selection, block_bytes)
+            )
         decode = partial(_rows, self.file, spans, self.n_columns)
         return self.forward_pieces(spans, decode, selection)
 
@@ -140,10 +157,16 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
 
 def _rows(file: File, spans: Sequence[Span], n_columns: int) -> Iterator[Rows]:
     with _opened(file) as archive:
-        data, indices, indptr = (_Member(archive, n) for n in ("data", "indices", "indptr"))
+        data, indices, indptr = (
+            _Member(archive, "data", "biuf"),
+            _Member(archive, "indices"),
+            _Member(archive, "indptr"),
+        )
         indptr.read(1)
         for start, stop, first, last in spans:
-            pointers = np.concatenate([[first], indptr.read(stop - start)])
+            pointers = np.concatenate(
+                [[first], indptr.read(stop - start)], dtype=np.int64, casting="unsafe"
+            )
             entries = data.read(last - first), indices.read(last - first)
             yield checked_rows(file, *entries, pointers, n_columns)
 
@@ -154,7 +177,7 @@ def _entries(file: File, layout: str, shape: tuple[int, int]) -> Iterator[Entrie
         row_numbers = _Member(archive, "indices" if by_columns else "row")
         column_numbers = _Member(archive, "indptr" if by_columns else "col")
         ends = column_numbers.whole()[1:] if by_columns else None
-        for values in _Member(archive, "data").chunks():
+        for values in _Member(archive, "data", "biuf").chunks():
             rows = row_numbers.read(len(values))
             if ends is None:
                 columns = column_numbers.read(len(values))

@@ -22,6 +22,11 @@ from dunsup.numerics.arrays import Vector
 Entries: TypeAlias = tuple[Vector, Vector, Vector]
 """Rows, columns and values. Rows and columns count from 0, and are within the matrix."""
 
+MOST_COLUMNS = 2**31 - 1
+_MOST_EMPTY_ROWS, _MOST_ROWS_AN_ENTRY = 10**7, 1000
+# Deflate packs no more bytes than this into one.
+_TIGHTEST_PACKING = 1032
+
 
 class Span(NamedTuple):
     """Some rows, and the positions of their entries. Those may be estimates."""
@@ -49,6 +54,18 @@ class SparseInput:
     def pieces(self, selection: Selection, block_bytes: int) -> Iterable[Piece]:
         """All rows in order."""
         raise TypeError(f"{type(self).__name__} does not define pieces.")
+
+    def require_plausible_shape(self) -> None:
+        """Raise for a stated shape that nothing in the file bears out."""
+        most_rows = _MOST_EMPTY_ROWS + _MOST_ROWS_AN_ENTRY * self.n_entries
+        if not 0 <= self.n_entries <= _TIGHTEST_PACKING * self.file.size:
+            raise self.file.damaged(f"it is too short for {self.n_entries:,} entries")
+        if not (0 <= self.n_rows <= most_rows and 0 <= self.n_columns <= MOST_COLUMNS):
+            raise ValueError(
+                f"{self.file.name} says that it has {self.n_rows:,} rows and {self.n_columns:,} "
+                f"columns. With its {self.n_entries:,} entries, the limits are {most_rows:,} and "
+                f"{MOST_COLUMNS:,}. Number the rows and columns without gaps."
+            )
 
     @property
     def entry_bytes(self) -> int:
@@ -104,7 +121,7 @@ class SparseInput:
 
 def checked_rows(file: File, data: Vector, indices: Vector, indptr: Vector, n_columns: int) -> Any:
     """CSR rows of stored arrays, which kernels would otherwise trust."""
-    if indices.min(initial=0) < 0 or indices.max(initial=-1) >= n_columns:
+    if len(indices) and (indices.min() < 0 or indices.max() >= n_columns):
         raise file.damaged("it has entries outside its columns")
     with file.reading(ValueError):
         shape = len(indptr) - 1, n_columns
