@@ -18,12 +18,11 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import has_fit_parameter
 
 import dunsup as du
-from dunsup.density.base import Density
 from dunsup.engine import settings
 from dunsup.engine.checkpoint import Checkpoint
 from dunsup.engine.progress import listening
 from dunsup.estimator.saving import public_estimators
-from tests.cases import all_cases
+from tests.cases import all_cases, main_result
 from tests.rows import (
     after_iterations,
     assert_same_bits,
@@ -49,14 +48,6 @@ def takes_sparse_rows(case):
 
 def takes_weights(case):
     return has_fit_parameter(case.model, "sample_weight")
-
-
-def main_result(model, rows):
-    if hasattr(model, "kneighbors"):
-        return model.kneighbors(rows)[0]
-    if isinstance(model, Density):
-        return model.score_samples(rows)
-    return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
 
 
 def fitted_result(case, rows, like=None):

@@ -68,6 +68,10 @@ def _same(
     return maker(getattr(du, name)), maker(getattr(module, name))
 
 
+def _signed(function: np.ufunc) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda X: np.copysign(function(np.abs(X)), X)
+
+
 _BOTH_WAYS = ("transform", "inverse_transform")
 _OF_MIXTURES = ("predict", "predict_proba", "score_samples")
 _K, _N = "n_clusters", "n_components"
@@ -84,7 +88,9 @@ ENTRIES = {
     "impute": Entry(*_same("SimpleImputer", impute), ("transform",), 700_000, parts=None),
     "log": Entry(
         lambda _: du.LogScaler(),
-        lambda _: preprocessing.FunctionTransformer(np.log1p, np.expm1),
+        lambda _: preprocessing.FunctionTransformer(
+            _signed(np.log1p), _signed(np.expm1), validate=True
+        ),
         _BOTH_WAYS,
         700_000,
         parts=None,
@@ -100,7 +106,7 @@ ENTRIES = {
     ),
     "weight-columns": Entry(
         lambda _: du.ColumnWeighter(4.0),
-        lambda _: preprocessing.FunctionTransformer(lambda X: 2.0 * X),
+        lambda _: preprocessing.FunctionTransformer(lambda X: 2.0 * X, validate=True),
         ("transform",),
         700_000,
         parts=None,

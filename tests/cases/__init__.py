@@ -8,6 +8,7 @@ import numpy as np
 import sklearn.cluster
 from sklearn.base import clone
 
+from dunsup.density.base import Density
 from tests.rows import blobs
 
 k_means = sklearn.cluster.KMeans(3, n_init=5, random_state=0)
@@ -52,6 +53,14 @@ def all_cases():
         importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
     ]
     return {name: case for module in modules for name, case in module.CASES.items()}
+
+
+def main_result(model, rows):
+    if hasattr(model, "kneighbors"):
+        return model.kneighbors(rows)[0]
+    if isinstance(model, Density):
+        return model.score_samples(rows)
+    return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
 
 
 def few_labels(rows):

@@ -1,0 +1,5 @@
+from tests.models import add, missing
+
+for name in missing():
+    add(name)
+    print(name)
