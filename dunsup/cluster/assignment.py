@@ -41,6 +41,15 @@ class Farthest(NamedTuple):
     weights: Vector
     labels: Vector
 
+    @classmethod
+    def of(cls, block: Block, labels: Vector, squares: Vector, count: int) -> Farthest:
+        weights = block.weights_or_ones()
+        squares = np.where(weights > 0, squares, -1)
+        least = np.partition(squares, -count)[-count] if count < len(squares) else 0
+        rows = np.flatnonzero(squares >= max(least, 0))
+        rows = rows[np.argsort(-squares[rows], kind="stable")[:count]]
+        return cls(count, squares[rows], dense(block.values[rows]), weights[rows], labels[rows])
+
     def merge(self, other: Farthest) -> Farthest:
         columns = [np.concatenate(pair) for pair in zip(self[1:], other[1:], strict=True)]
         order = np.argsort(-columns[0], kind="stable")[: self.most]
@@ -88,7 +97,7 @@ class Assignment:
 
     def farthest(self, centres: Matrix, count: int) -> Farthest:
         """The `count` rows of positive weight that are farthest from their centres."""
-        return self.sum(_farthest, centres, count)
+        return self.sum(Farthest.of, centres, count)
 
     def sum(self, kernel: Callable[..., Any], centres: Matrix, *args: Any) -> Any:
         """A pass of `kernel(block, labels, squared distances, *args)`."""
@@ -153,12 +162,3 @@ def _costs(
 ) -> Costs:
     sizes, inertia = sizes_and_inertia(block, labels, squares, n_clusters)
     return Costs(inertia, sizes, [labels.copy()] if keep_labels else [])
-
-
-def _farthest(block: Block, labels: Vector, squares: Vector, count: int) -> Farthest:
-    weights = block.weights_or_ones()
-    squares = np.where(weights > 0, squares, -1)
-    least = np.partition(squares, -count)[-count] if count < len(squares) else 0
-    rows = np.flatnonzero(squares >= max(least, 0))
-    rows = rows[np.argsort(-squares[rows], kind="stable")[:count]]
-    return Farthest(count, squares[rows], dense(block.values[rows]), weights[rows], labels[rows])

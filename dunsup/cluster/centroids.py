@@ -46,12 +46,12 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
         rows = self._comparable(weighted(self._matched(X), sample_weight)).floats()
         return -self._cost_of(rows.sum(_inertia, self._geometry(rows.schema)))
 
-    def fit_from(self, earlier: CentroidModel, X: Any) -> Moves:
+    def fit_from(self, earlier: CentroidModel, X: Any, **guidance: Any) -> Moves:
         """Fit to `X` from the centres of `earlier`, so that cluster i stays i."""
         start = earlier.cluster_centers_
         init, self.init = self.init, start
         try:
-            self.fit(X)
+            self.fit(X, **guidance)
         finally:
             self.init = init
         return Moves.of_centres(start, self.cluster_centers_)
@@ -82,8 +82,8 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
                 self._fit_comparable(shared, X)
                 self.n_rows_ = shared.n_rows
 
-        nbytes = self._model_bytes(rows) + seeding_bytes(rows, self.n_clusters)
-        return Fit(fit, nbytes, Assignment(rows, self.n_clusters).hint_bytes)
+        nbytes = self._model_bytes(rows) + seeding_bytes(rows, self._n_centres)
+        return Fit(fit, nbytes, Assignment(rows, self._n_centres).hint_bytes)
 
     def _fit(self, data: Dataset, X: Any) -> None:
         self._check_size(data)
@@ -92,6 +92,10 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
     def _fit_comparable(self, data: Dataset, X: Any) -> None:
         """As `_fit`, for rows that `_comparable` has given."""
         raise TypeError(f"{type(self).__name__} does not define _fit_comparable.")
+
+    @property
+    def _n_centres(self) -> int:
+        return self.n_clusters
 
     @property
     def _spherical(self) -> bool:
@@ -117,17 +121,17 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
         return squares / 2 if self._spherical else squares
 
     def _model_bytes(self, data: Dataset) -> int:
-        return _COPIES_OF_CENTRES * 8 * self.n_clusters * data.n_features
+        return _COPIES_OF_CENTRES * 8 * self._n_centres * data.n_features
 
     def _check_size(self, data: Dataset) -> None:
         """Refuse what is known not to work before a row is read."""
-        work = f"A model of {self.n_clusters:,} centres of {data.n_features:,} columns"
+        work = f"A model of {self._n_centres:,} centres of {data.n_features:,} columns"
         require_memory(
             self._model_bytes(data), work, "Ask for fewer clusters or reduce the columns with --pca"
         )
-        if data.layout.lengths is not None and 0 < data.n_rows < self.n_clusters:
+        if data.layout.lengths is not None and 0 < data.n_rows < self._n_centres:
             raise ValueError(
-                f"There are more clusters than rows: {self.n_clusters:,} clusters cannot be made "
+                f"There are more clusters than rows: {self._n_centres:,} clusters cannot be made "
                 f"of {data.n_rows:,} sample{'s' * (data.n_rows != 1)}. Ask for fewer."
             )
 
@@ -151,10 +155,10 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
         self.labels_ = self.predict(X) if is_lazy(X) else np.concatenate(costs.labels)
 
     def _warn_of_empty_clusters(self) -> None:
-        if (n_found := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
+        if (n_found := np.count_nonzero(self.cluster_sizes_)) < self._n_centres:
             warnings.warn(
                 f"Only {n_found} distinct clusters were found, and n_clusters is "
-                f"{self.n_clusters}. The rows may have no more distinct values than that.",
+                f"{self._n_centres}. The rows may have no more distinct values than that.",
                 ConvergenceWarning,
                 stacklevel=users_level(),
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -12,11 +12,13 @@ from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.centroids import CentroidModel
 from dunsup.cluster.lloyd import lloyd, relative_tolerance
 from dunsup.cluster.seeding import Seeding
+from dunsup.cluster.ties import Ties
 from dunsup.engine import Dataset
 from dunsup.engine.loop import best_of
 from dunsup.estimator.parameters import Count, NonNegative, Seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.numerics.arrays import Matrix, Rows, Vector
+from dunsup.numerics.moments import Moments
 from dunsup.numerics.streams import branch
 
 
@@ -24,9 +26,49 @@ class _Run(NamedTuple):
     loss: float
     centres: Matrix
     shifts: Vector
+    tied: Vector
 
 
-class KMeans(CentroidModel):
+class LloydModel(CentroidModel):
+    """Centres that Lloyd's algorithm finds on all rows."""
+
+    max_iter: int
+    tol: float
+
+    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
+        """What a report shows of the fit."""
+        caption = "How far the centres moved in each iteration. The fit ends when they settle."
+        yield convergence(self.history_, Axis("summed squared shift", log=True), caption)
+
+    def _best_run(
+        self,
+        rows: Assignment,
+        moments: Moments,
+        starts: Sequence[Callable[[], Matrix]],
+        ties: Ties | None = None,
+    ) -> _Run:
+        """Iterate from each start, and set `history_` and `n_iter_` to those of the best."""
+
+        def run(index: int) -> _Run:
+            rows.start_over()
+            clusters, *_ = lloyd(
+                rows,
+                starts[index],
+                spherical=self._spherical,
+                max_iter=self.max_iter,
+                tolerance=partial(relative_tolerance, self.tol, moments),
+                ties=ties,
+            )
+            inertia = rows.costs(clusters.centres).inertia if len(starts) > 1 else 0.0
+            inertia += ties.inertia(clusters.centres, clusters.tied) if ties else 0.0
+            return _Run(inertia, clusters.centres, clusters.shifts, clusters.tied)
+
+        best = best_of(len(starts), _Run, run)
+        self.history_, self.n_iter_ = best.shifts, len(best.shifts)
+        return best
+
+
+class KMeans(LloydModel):
     """Divide rows into clusters around centres, by k-means.
 
     Exact: each iteration is one of Lloyd's algorithm on all rows, in one pass. Seeding takes about
@@ -93,33 +135,17 @@ class KMeans(CentroidModel):
         self.metric = metric
         self.random_state = random_state
 
-    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
-        """What a report shows of the fit."""
-        caption = "How far the centres moved in each iteration. The fit ends when they settle."
-        yield convergence(self.history_, Axis("summed squared shift", log=True), caption)
-
     def _fit_comparable(self, data: Dataset, X: Any) -> None:
-        seeding = Seeding(self.init, self.n_clusters, self._spherical)
         with self._iterating(data) as (data, seed):
             moments = self._moments(data)
             rows = Assignment(data, self.n_clusters)
-            n_starts = self._n_starts(if_random=10)
-
-            def run(index: int) -> _Run:
-                rows.start_over()
-                clusters, *_ = lloyd(
-                    rows,
-                    lambda: seeding.centres(data, moments, branch(seed, "start", index)),
-                    spherical=self._spherical,
-                    max_iter=self.max_iter,
-                    tolerance=partial(relative_tolerance, self.tol, moments),
-                )
-                inertia = rows.costs(clusters.centres).inertia if n_starts > 1 else 0.0
-                return _Run(inertia, clusters.centres, clusters.shifts)
-
-            best = best_of(n_starts, _Run, run)
+            best = self._best_run(rows, moments, self._starts(data, moments, seed))
             costs = self._costs(rows, best.centres, X)
         self.cluster_centers_ = best.centres.astype(data.dtype)
-        self.history_, self.n_iter_ = best.shifts, len(best.shifts)
         self._describe(costs, X)
         self._warn_of_empty_clusters()
+
+    def _starts(self, data: Dataset, moments: Moments, seed: int) -> list[Callable[[], Matrix]]:
+        seeding = Seeding(self.init, self.n_clusters, self._spherical)
+        seeds = (branch(seed, "start", index) for index in range(self._n_starts(if_random=10)))
+        return [partial(seeding.centres, data, moments, own) for own in seeds]

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dunsup.cluster.assignment import Assignment
+from dunsup.cluster.assignment import Assignment, Farthest
 from dunsup.cluster.tallies import Tally
+from dunsup.cluster.ties import Ties
 from dunsup.engine import Outcome, iterate
+from dunsup.engine.merging import merge
 from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.distances import paired_squares, squared_gaps
 from dunsup.numerics.moments import Moments
@@ -35,11 +37,15 @@ class Clusters(NamedTuple):
     """Whether no row moved."""
     shifts: Vector
     """For each iteration so far, the sum of the centres' squared shifts."""
+    tied: Vector
+    """The cluster that each set of the `Ties` was last given."""
 
     @classmethod
     def at(cls, centres: Matrix) -> Clusters:
         nothing = np.zeros(len(centres))
-        return cls(centres, centres, nothing, nothing, None, settled=False, shifts=np.empty(0))
+        return cls(
+            centres, centres, nothing, nothing, None, False, np.empty(0), np.empty(0, np.int32)
+        )
 
 
 def lloyd(
@@ -49,6 +55,7 @@ def lloyd(
     spherical: bool,
     max_iter: int,
     tolerance: Callable[[Clusters], float],
+    ties: Ties | None = None,
 ) -> Outcome[Clusters]:
     """Iterate until no row moves, or the centres' squared shifts add up to `tolerance` at most.
 
@@ -57,12 +64,29 @@ def lloyd(
 
     def step(old: Clusters) -> Clusters:
         moved = rows.tally(old.centres, old.means, since=old.assigned_to)
+        if ties:
+            since = None if old.assigned_to is None else old.tied
+            old = old._replace(tied=ties.place(old.centres, old.tied))
+            moved = merge(moved, ties.tally(old.tied, old.means, since))
         if old.assigned_to is None:
-            return _updated(rows, old, moved, moved.weights, moved.weights, spherical)
+            return updated(old, moved, moved.weights, moved.weights)
         weights = old.weights + moved.weights
         if (weights < _LEAST_SHARE_LEFT * old.peak_weights).any():
             return step(old._replace(assigned_to=None))
-        return _updated(rows, old, moved, weights, np.maximum(weights, old.peak_weights), spherical)
+        return updated(old, moved, weights, np.maximum(weights, old.peak_weights))
+
+    def updated(old: Clusters, moved: Tally, weights: Vector, peaks: Vector) -> Clusters:
+        means, anew = moved.added_to(old.means, weights), False
+        if n_empty := np.count_nonzero(weights == 0):
+            far = rows.farthest(old.centres, n_empty)
+            far = merge(far, ties and ties.farthest(old.centres, old.tied, n_empty))
+            anew = _relocate(far, old.centres, means, weights.copy())
+        if not old.peak_weights.any():  # Sums about a start that was far off have lost digits.
+            anew |= (abs(means).max(axis=1) < _LEAST_SHARE_LEFT * abs(old.means).max(axis=1)).any()
+        centres = centres_of(means, old.centres, spherical=spherical)
+        assigned_to, settled = None if anew else old.centres, moved.n_moved == 0
+        shifts = np.append(old.shifts, squared_gaps(centres, old.centres).sum())
+        return Clusters(centres, means, weights, peaks, assigned_to, settled, shifts, old.tied)
 
     def converged(old: Clusters, new: Clusters) -> bool:
         return new.settled or new.shifts[-1] <= tolerance(new)
@@ -93,24 +117,9 @@ def centres_of(means: Matrix, old_centres: Matrix, *, spherical: bool) -> Matrix
     return np.divide(means, lengths, out=old_centres.copy(), where=lengths > 0)
 
 
-def _updated(
-    rows: Assignment, old: Clusters, moved: Tally, weights: Vector, peaks: Vector, spherical: bool
-) -> Clusters:
-    means = moved.added_to(old.means, weights)
-    anew = not weights.all() and _relocate(rows, old.centres, means, weights.copy())
-    if not old.peak_weights.any():  # Sums about a start that was far off have lost digits.
-        anew |= (abs(means).max(axis=1) < _LEAST_SHARE_LEFT * abs(old.means).max(axis=1)).any()
-    centres = centres_of(means, old.centres, spherical=spherical)
-    assigned_to = None if anew else old.centres
-    shifts = np.append(old.shifts, squared_gaps(centres, old.centres).sum())
-    return Clusters(centres, means, weights, peaks, assigned_to, moved.n_moved == 0, shifts)
-
-
-def _relocate(rows: Assignment, centres: Matrix, means: Matrix, weights: Vector) -> bool:
+def _relocate(far: Farthest, centres: Matrix, means: Matrix, weights: Vector) -> bool:
     """Give the empty clusters the rows farthest from their centres, and say whether any got one."""
-    empty = np.flatnonzero(weights == 0)
-    far = rows.farthest(centres, len(empty))
-    relocated = False
+    empty, relocated = np.flatnonzero(weights == 0), False
     for cluster, square, row, weight, donor in zip(empty, *far[1:], strict=False):
         # A row that only rounding sets apart from its centre would be handed back and forth.
         if square > np.square(_ROUNDING * centres[donor]).sum() and weights[donor] > weight:
