@@ -48,3 +48,5 @@ from .workflow.sweeping.comparing import sweep as sweep
 
 __version__: str
 __all__: list[str]
+from .semi_supervised.kmeans.constrained import ConstrainedKMeans as ConstrainedKMeans
+from .semi_supervised.kmeans.seeded import SeededKMeans as SeededKMeans

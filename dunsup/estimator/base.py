@@ -251,9 +251,11 @@ class _LazyStaysLazy:
             return self._apply(X, self._transformation)
         return _WithSetOutput.transform(self, X)
 
-    def fit_transform(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(
+        self: Any, X: Any, y: Any = None, sample_weight: Any = None, **pairs: Any
+    ) -> Any:
         """Fit the model to `X`, and return `transform(X)`."""
-        return self.fit(X, y, sample_weight=sample_weight).transform(X)
+        return self.fit(X, y, sample_weight=sample_weight, **pairs).transform(X)
 
 
 class Transformer(_LazyStaysLazy, _WithSetOutput):
@@ -287,7 +289,7 @@ class Clusterer(ClusterMixin, Estimator):
         """The cluster of each row of `X`. The result is lazy if `X` is."""
         return self._apply(X, self._results()["label"])
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **pairs: Any) -> Any:
         """Fit the model to `X`, and return the cluster of each row."""
-        self.fit(X, y, sample_weight=sample_weight)
+        self.fit(X, y, sample_weight=sample_weight, **pairs)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)

@@ -128,14 +128,19 @@ class Classifier(ClassifierMixin, Guided):
         if codes is None:
             codes = self._codes(data.floats().schema).on(data)
         schema, values = label_column(self.classes_)
-        found = codes.map(partial(_with_given, labels, values), schema)
+        found = codes.map(partial(with_given, labels, values), schema)
         is_frame = collections.is_frame(X)
         self.transduction_ = collections.to_frame(found, X) if is_frame else in_kind_of(X, found)
 
     def _label(self, schema: Schema) -> RowFunction:
-        codes, (column, values) = self._codes(schema), label_column(self.classes_)
-        function = partial(_looked_up, codes.function, values)
-        return RowFunction(function, column, codes.scratch_row_bytes + 8)
+        return as_classes(self._codes(schema), self.classes_)
+
+
+def as_classes(codes: RowFunction, classes: Vector) -> RowFunction:
+    """The result that is one of these classes, from the one that is a place among them."""
+    column, values = label_column(classes)
+    function = partial(_looked_up, codes.function, values)
+    return RowFunction(function, column, codes.scratch_row_bytes + 8)
 
 
 def label_column(classes: Vector) -> tuple[Schema, Vector]:
@@ -151,7 +156,8 @@ def _looked_up(codes_of: Any, values: Vector, rows: Rows) -> Vector:
     return values[codes_of(rows)]
 
 
-def _with_given(labels: Labels | None, values: Vector, block: Block) -> Vector:
+def with_given(labels: Labels | None, values: Vector, block: Block) -> Vector:
+    """A block of codes as the `values` of `label_column`, with its labels' own in their rows."""
     found = values[block.values]
     if labels is not None:
         places, codes = labels.within(block)

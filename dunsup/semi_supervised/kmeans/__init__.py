@@ -1,0 +1,1 @@
+"""k-means that is guided by labels or by pairs of rows."""
