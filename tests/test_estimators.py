@@ -181,7 +181,8 @@ def test_results_come_in_the_kind_of_the_input(case):
 @cases(lambda case: hasattr(case.model, "transform"))
 def test_set_output_leaves_lazy_results_lazy(case, tmp_path):
     model = clone(case.model).set_output(transform="pandas")
-    assert isinstance(model.fit_transform(case.rows), pd.DataFrame)
+    given = case.guidance(case.rows) if case.guidance else {}
+    assert isinstance(model.fit_transform(case.rows, **given), pd.DataFrame)
     assert isinstance(model.transform(in_blocks(case.rows, 3, log=tmp_path)), du.Dataset)
     assert reads(tmp_path) == []
 
