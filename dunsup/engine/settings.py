@@ -61,7 +61,7 @@ def parse_size(size: str | float) -> int:
     """The bytes in a size such as "4GB" or "512MiB"."""
     try:
         nbytes = parse_bytes(size)
-    except ValueError:
+    except (ValueError, OverflowError):
         nbytes = 0
     if nbytes <= 0:
         raise ValueError(f"{size!r} is not a size. Write it like 4GB or 512MiB.")

@@ -91,8 +91,9 @@ def read_model(path: PathLike) -> ModelFile:
     record = read_record(path, kind="model", version=FORMAT_VERSION)
     try:
         steps = [(step["name"], _restore(step, path)) for step in record["steps"]]
-        model = Pipeline(steps) if record["pipeline"] else steps[0][1]
-        return ModelFile(model, record["reading"], record["making"])
+        _, first = steps[0]
+        model = Pipeline(steps) if record["pipeline"] else first
+        return ModelFile(model, {**record["reading"]}, {**record["making"]})
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}.") from error
 

@@ -26,6 +26,10 @@ _CHUNK_BYTES = 2**26
 _STREAMED_CHUNK_BYTES = 2**21
 _MOST_STRINGS_INLINE = 1000
 _HEADER = "dunsup"
+# What Zarr, NumPy and JSON raise for metadata that make no sense.
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError)
+# Zstandard packs no more bytes than this into one.
+_TIGHTEST_PACKING = 2**15
 
 
 class Streamed(NamedTuple):
@@ -49,10 +53,13 @@ class StoredRows:
 
     def __getitem__(self, rows: slice) -> Any:
         # An array that was opened earlier would read zeros from a group that is gone.
-        with suppress(FileNotFoundError):
-            array = zarr.open_array(self._place, mode="r")
-            if array.attrs.get("digest") == self._digest:
-                return array[rows]
+        try:
+            with suppress(FileNotFoundError):
+                array = zarr.open_array(self._place, mode="r")
+                if array.attrs.get("digest") == self._digest:
+                    return array[rows]
+        except _DAMAGE as error:
+            raise _damaged(self._place, error) from error
         raise ValueError(
             f"The model's rows are read from {self._place}, which has been removed or replaced, "
             "or which a worker cannot see."
@@ -83,7 +90,7 @@ def read_record(path: PathLike, *, kind: str, version: int) -> dict[str, Any]:
     try:
         group = zarr.open_group(zarr_store(folder, read_only=True), mode="r")
         header = group.attrs[_HEADER]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, *_DAMAGE):
         raise ValueError(f"{path} is not a dunsup {kind}.") from None
     return _put_together(path, header, partial(_open_array, group), kind, version)
 
@@ -103,7 +110,7 @@ def read_packed(path: Location, *, kind: str, version: int) -> dict[str, Any]:
             arrays = dict(np.load(stream, allow_pickle=False))
             header = json.loads(arrays[_HEADER].tobytes())
         except (zipfile.BadZipFile, EOFError, ValueError, KeyError) as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
+            raise _damaged(path, error) from error
     return _put_together(path, header, arrays.__getitem__, kind, version)
 
 
@@ -124,8 +131,12 @@ def _put_together(
         )
     try:
         return _decode(header["record"], array)
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+    except (OSError, *_DAMAGE) as error:
+        raise _damaged(path, error) from error
+
+
+def _damaged(place: object, error: Exception) -> ValueError:
+    return ValueError(f"{place} is damaged: {str(error).rstrip('.')}.")
 
 
 def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
@@ -170,7 +181,7 @@ def _decode(document: Any, array: Callable[[str], Any]) -> Any:
             return np.array(strings, dtype=object)
         case {"$strings": str(name)}:
             return np.array(json.loads(array(name)[...].tobytes()), dtype=object)
-        case {"$scalar": [str(dtype), number]}:
+        case {"$scalar": [str(dtype), number]} if np.dtype(dtype).kind in "biuf":
             return np.dtype(dtype).type(_decode(number, array))
         case {"$float": str(number)}:
             return float(number)
@@ -200,7 +211,11 @@ def _create_array(group: zarr.Group, name: str, like: Any, chunk_bytes: int) -> 
 
 def _open_array(group: zarr.Group, name: str) -> zarr.Array:
     array = group.get(name)
-    # Zarr would read a missing chunk as zeros.
-    if not isinstance(array, zarr.Array) or array.nchunks_initialized < array.nchunks:
-        raise ValueError(f"the array {name} is missing, in whole or in part.")
+    if not isinstance(array, zarr.Array):
+        raise ValueError(f"the array {name} is missing")
+    # Zarr would read a missing chunk as zeros, and takes any shape on trust.
+    n_bytes = array.nbytes_stored()
+    is_plausible = array.nchunks <= n_bytes and array.nbytes <= _TIGHTEST_PACKING * n_bytes
+    if not is_plausible or array.nchunks_initialized < array.nchunks:
+        raise ValueError(f"the array {name} is missing in part")
     return array

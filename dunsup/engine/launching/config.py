@@ -45,7 +45,7 @@ def _lines(value: Any) -> tuple[str, ...]:
 def _duration(value: Any) -> float:
     try:
         return parse_timedelta(_text(value))
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, OverflowError, IndexError):
         raise ValueError("write a duration like 90s, 10m or 2h") from None
 
 
@@ -164,10 +164,15 @@ def read_config(given: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
         )
     try:
         content = path.read_bytes()
+        # A few aliases can stand for more values than any memory holds.
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(content)):
+            raise ValueError("it has an alias, such as *name. Write the value out")
         # YAML would take the walltime 12:00:00 and the account 0123 for numbers.
         keys, typed = yaml.load(content, yaml.BaseLoader), yaml.safe_load(content)
-    except yaml.YAMLError as error:
-        raise ValueError(f"{name} is not YAML: {' '.join(str(error).split())}") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(
+            f"{name} is not YAML that dunsup reads: {' '.join(str(error).split())}."
+        ) from None
     if not isinstance(keys, dict):
         raise ValueError(f"{name} holds no keys. Start from a file of cluster_configs/.")
     given = {key: value for key, value in keys.items() if typed.get(key, value) is not None}

@@ -85,7 +85,7 @@ def value_of(key: str, kind: Any, given: Any) -> Any:
     kinds = [option for option in alternatives(kind) if option is not type(None)]
     # A name is text before it is a list of one.
     for option in sorted(kinds, key=lambda option: get_origin(option) is Sequence):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return _as(option, given)
     raise ValueError(f"{dashed(key)} must be {' or '.join(map(_described, kinds))}, not {given!r}.")
 

@@ -50,7 +50,7 @@ def parsed(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
         raise FileNotFoundError(f"{path} does not exist.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a TOML file in UTF-8: {error}.") from None
 
 
@@ -147,7 +147,7 @@ def _typed(text: str, folder: Path | None) -> Any:
     """TOML's switches, lists and quoted strings. The rest is text, as on the command line."""
     value: Any = text
     if text in ("true", "false") or text.startswith(("[", '"', "'")):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             value = tomllib.loads(f"value = {text}")["value"]
     if folder is None:
         return value
