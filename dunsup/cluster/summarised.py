@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -17,27 +17,17 @@ from dunsup.estimator.base import Result
 from dunsup.estimator.caller import users_level
 from dunsup.estimator.results import apply_to, single
 from dunsup.neighbours.model import LabelledRows, per_row
-from dunsup.neighbours.summaries import Summaries
+from dunsup.neighbours.summaries import PRACTICAL_BYTES as PRACTICAL_BYTES
+from dunsup.neighbours.summaries import PRACTICAL_SECONDS as PRACTICAL_SECONDS
+from dunsup.neighbours.summaries import Summaries, SummaryModel
 from dunsup.numerics.arrays import Matrix, Vector
 
-PRACTICAL_BYTES, PRACTICAL_SECONDS = 500e6, 120
-"""The most memory and time of one core that a fit is exact for by default.
 
-They are fixed, so that the result does not depend on the machine or on the memory limit.
-"""
-
-
-class SummaryClusterer(LabelledRows):
+class SummaryClusterer(LabelledRows, SummaryModel):
     """Clusters `Summaries`. Each row, old or new, has the cluster of the nearest."""
-
-    exact: bool | Literal["auto"]
-    exact_: bool
 
     def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
         return self.labels_ if training else None
-
-    def _is_exact(self, n_rows: int, count: int, *, is_practical: bool) -> bool:
-        return n_rows <= count or (is_practical if self.exact == "auto" else bool(self.exact))
 
     def _summaries(
         self, data: Dataset, count: int, noun: str, seed: int, *, distinct: bool = False
@@ -45,13 +35,7 @@ class SummaryClusterer(LabelledRows):
         """Those that `exact_` calls for. `noun` is what the method calls `count` of them."""
         if self.exact_:
             return Summaries.of_each_row(data, self._learn_space(data), distinct=distinct)
-        if self.exact == "auto":
-            warnings.warn(
-                f"The result is not exact: {data.n_rows:,} rows are too many, so they are "
-                f"clustered through {count:,} {noun}. Pass exact=True (--exact true) to insist, "
-                "or exact=False to accept that.",
-                stacklevel=users_level(),
-            )
+        self._warn_of_summaries(data.n_rows, count, noun)
         return Summaries.of_landmarks(data, self._learn_space(data), count, seed)
 
     def _set_clusters(self, rows: Matrix, weights: Vector, clusters: Vector, members: Any) -> None:

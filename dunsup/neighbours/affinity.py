@@ -9,19 +9,42 @@ from dunsup.engine.inputs import as_dataset
 from dunsup.neighbours.index import Index, announce_long_work
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.search import graph_of, own_neighbours
+from dunsup.neighbours.summaries import PRACTICAL_BYTES, PRACTICAL_SECONDS, SummaryModel
 from dunsup.numerics.arrays import Matrix
 from dunsup.numerics.kdtree import LEAF
 from dunsup.numerics.meetings import has_products
 
-BYTES_AN_EDGE = 100
-"""What `neighbour_graph` needs for each neighbour of each row."""
-
+# What a graph needs for each neighbour of each node, and for each of its columns.
+_BYTES_AN_EDGE, _BYTES_A_COLUMN = 100, 40
 # The affinity of the farthest neighbour is exp(-this).
 _DECAY = 6.0
 # Each column multiplies the leaves of a k-d tree that a search meets by about this.
 _GROWTH_A_COLUMN = 1.8
 # Of columns times pairs of rows, without products and with them.
 _COLUMNS_A_SECOND = 1e10, 5e10
+
+
+class GraphModel(SummaryModel):
+    """A model of a neighbour graph in one process, whose nodes are the rows or landmarks."""
+
+    n_neighbors: int
+    n_landmarks: int
+
+    def _choose_nodes(self, n_rows: int, n_columns: int, own_bytes: int) -> tuple[int, str, str]:
+        """Set `exact_`, and give the memory that this takes, what for, and how to need less.
+
+        `own_bytes` is what the method needs for each node, beside the graph.
+        """
+        n_edges = min(self.n_neighbors, n_rows)
+        node_bytes = int(_BYTES_A_COLUMN * n_columns + _BYTES_AN_EDGE * n_edges + own_bytes)
+        is_quick = search_seconds(Space(self.metric), n_rows, n_columns) <= PRACTICAL_SECONDS
+        is_practical = is_quick and n_rows * node_bytes <= PRACTICAL_BYTES
+        self.exact_ = self._is_exact(n_rows, self.n_landmarks, is_practical=is_practical)
+        if self.exact_:
+            advice = "Use landmarks, with exact=False (--exact false)"
+            return n_rows * node_bytes, f"A graph of {n_rows:,} rows", advice
+        advice = "Lower n_landmarks, reduce the columns with --pca"
+        return self.n_landmarks * node_bytes, f"A graph of {self.n_landmarks:,} landmarks", advice
 
 
 def affinities(distances: Matrix) -> Matrix:

@@ -103,8 +103,9 @@ class RowModel(Estimator):
 
     def _queries(self, data: Dataset) -> Dataset:
         """New rows, in tasks that can read the model's."""
-        self._announce_search(data.layout.nominal_rows, self.n_rows_)
-        return self._index().loan.to(data) if as_dataset(self._rows_).n_rows else data
+        n_kept = as_dataset(self._rows_).n_rows
+        self._announce_search(data.layout.nominal_rows, n_kept)
+        return self._index().loan.to(data) if n_kept else data
 
     def _index(self) -> Lookup:
         """The kept rows, ready for new ones. It is made when it is first needed."""
@@ -153,7 +154,11 @@ class LabelledRows(Clusterer, RowModel):
 def per_row(found: Stored, place: int, schema: Schema, data: Dataset | None, X: Any) -> Any:
     """One of the stored arrays in the kind that suits `X`, whose data set is `data`."""
     has_ids = isinstance(X, Dataset)
-    results = found.beside(data if has_ids else None, partial(_pick, place), schema)
+    return fitted_in_kind(X, found.beside(data if has_ids else None, partial(_pick, place), schema))
+
+
+def fitted_in_kind(X: Any, results: Dataset) -> Any:
+    """What a fit has found for each row of `X`, in the kind that suits `X`."""
     if collections.is_frame(X):
         return collections.to_frame(results, X)
     return in_kind_of(X, results) if is_lazy(X) else results.compute()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -15,12 +16,40 @@ from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.inputs import as_dataset
 from dunsup.engine.regroup import Stored
 from dunsup.engine.zipping import sum_zipped
+from dunsup.estimator.caller import users_level
 from dunsup.neighbours.index import Index, Lookup
 from dunsup.neighbours.metrics import Space
+from dunsup.neighbours.model import RowModel
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, neighbours_of
 from dunsup.numerics.arrays import Matrix, Vector, dense, read_only
 from dunsup.numerics.moments import refuse_underflow, require_weight
 from dunsup.sampling.landmarks import landmarks
+
+PRACTICAL_BYTES, PRACTICAL_SECONDS = 500e6, 120
+"""The most memory and time of one core that a fit is exact for by default.
+
+They are fixed, so that the result does not depend on the machine or on the memory limit.
+"""
+
+
+class SummaryModel(RowModel):
+    """A model that is fitted to every row while that is practical, and else to summaries."""
+
+    exact: bool | Literal["auto"]
+    exact_: bool
+
+    def _is_exact(self, n_rows: int, count: int, *, is_practical: bool) -> bool:
+        return n_rows <= count or (is_practical if self.exact == "auto" else bool(self.exact))
+
+    def _warn_of_summaries(self, n_rows: int, count: int, noun: str) -> None:
+        """Unless they were asked for. `noun` is what the method calls them."""
+        if self.exact == "auto":
+            warnings.warn(
+                f"The result is not exact: {n_rows:,} rows are too many, so {count:,} {noun} "
+                "stand for them. Pass exact=True (--exact true) to insist, or exact=False to "
+                "accept that.",
+                stacklevel=users_level(),
+            )
 
 
 class Summaries(NamedTuple):
@@ -49,7 +78,7 @@ class Summaries(NamedTuple):
             kept, members = kept[firsts], copies[members]
         summaries = rows[kept] if distinct or len(kept) < len(rows) else rows
         if not weights.all():
-            nearest = neighbours_of(_index_of(summaries, space), 1, rows[weights == 0])[1]
+            nearest = neighbours_of(lookup_of(summaries, space), 1, rows[weights == 0])[1]
             members[weights == 0] = nearest[:, 0]
         spans = pairwise(np.cumsum([0, *data.lengths()]))
         held = Held([Pieces([(members[first:stop].astype(np.int32),)]) for first, stop in spans])
@@ -60,10 +89,8 @@ class Summaries(NamedTuple):
     def of_landmarks(cls, data: Dataset, space: Space, count: int, seed: int) -> Summaries:
         """Up to `count` well-spread rows, in five passes. `data` is cached."""
         data = data.floats()
-        data.sum(_check, space)
-        rows = landmarks(data, count, seed, space.points)
-        _refuse_underflow(rows)
-        index, lengths = _index_of(rows, space), data.lengths()
+        rows = landmarks_in(space, data, count, seed)
+        index, lengths = lookup_of(rows, space), data.lengths()
         blocks = [range(block, block + 1) for block in range(len(lengths))]
         nbytes = max(lengths) * index.query_bytes(BYTES_A_NEIGHBOUR)
         held = Held.from_blocks(data, blocks, partial(_assigned, index), task_bytes=nbytes)
@@ -76,7 +103,16 @@ class Summaries(NamedTuple):
         return cls(rows, weights, sums / weights[:, None], members)
 
 
-def _index_of(rows: Matrix, space: Space) -> Lookup:
+def landmarks_in(space: Space, data: Dataset, count: int, seed: int) -> Matrix:
+    """Up to `count` well-spread rows of cached floats, which are checked, in four passes."""
+    data.sum(_check, space)
+    rows = landmarks(data, count, seed, space.points)
+    _refuse_underflow(rows)
+    return rows
+
+
+def lookup_of(rows: Matrix, space: Space) -> Lookup:
+    """The index of rows in memory, made in this process."""
     with aside():
         return Index.of(as_dataset(rows), space).for_queries()
 
@@ -88,11 +124,16 @@ def _refuse_underflow(rows: Matrix) -> None:
 
 def distinct_points(points: Matrix) -> tuple[Vector, Vector]:
     """Where each distinct point is first, in ascending order of points, and which each point is."""
-    bits = read_only(points + 0.0).view(np.int64)  # -0.0 becomes 0.0.
+    # Most measured points differ in their first column already, and only the others need more.
+    _, ranks, counts = np.unique(points[:, 0], return_inverse=True, return_counts=True)
+    tied = np.flatnonzero(counts[ranks] > 1)
+    bits = read_only(points[tied] + 0.0).view(np.int64)  # -0.0 becomes 0.0.
     # These bytes are in the order of the numbers, and sort many times faster than records do.
     keys = (bits ^ (bits >> 63 | np.iinfo(np.int64).min)).astype(">i8")
     whole = keys.view(np.dtype((np.void, 8 * points.shape[1]))).ravel()
-    return np.unique(whole, return_index=True, return_inverse=True)[1:]
+    ranks *= len(points)
+    ranks[tied] += np.unique(whole, return_inverse=True)[1]
+    return np.unique(ranks, return_index=True, return_inverse=True)[1:]
 
 
 def _check(block: Block, space: Space) -> None:

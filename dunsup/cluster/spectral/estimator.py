@@ -12,28 +12,21 @@ from scipy.sparse.csgraph import connected_components
 from dunsup.cluster.kmeans import KMeans
 from dunsup.cluster.spectral.embedding import BYTES_AN_ENTRY, N_SPARE, spectrum
 from dunsup.cluster.spectral.pieces import joined_pieces
-from dunsup.cluster.summarised import (
-    PRACTICAL_BYTES,
-    PRACTICAL_SECONDS,
-    SummaryClusterer,
-    members_in_kind,
-    require_enough,
-)
+from dunsup.cluster.summarised import SummaryClusterer, members_in_kind, require_enough
 from dunsup.engine import Dataset, aside
 from dunsup.engine.team import holding
 from dunsup.estimator.parameters import Count, Seed, draw_seed
 from dunsup.estimator.pictures import Axis, Layer, Line, Picture, Plot, Threshold
-from dunsup.neighbours.affinity import BYTES_AN_EDGE, neighbour_graph, search_seconds
-from dunsup.neighbours.metrics import Metric, Space
+from dunsup.neighbours.affinity import GraphModel, neighbour_graph
+from dunsup.neighbours.metrics import Metric
 from dunsup.neighbours.summaries import Summaries
 from dunsup.numerics.arrays import Rows, Vector
 from dunsup.numerics.streams import branch
 
-_BYTES_A_COLUMN = 40
 _LIGHTEST = 1e-50
 
 
-class SpectralClustering(SummaryClusterer):
+class SpectralClustering(SummaryClusterer, GraphModel):
     """Cut the graph of nearest neighbours where it is thinnest.
 
     The clusters are those of k-means in the leading eigenvectors of the graph's normalized
@@ -126,28 +119,14 @@ class SpectralClustering(SummaryClusterer):
 
     def _fit(self, data: Dataset, X: Any) -> None:
         data, seed = data.cache(), draw_seed(self.random_state)
-        with holding(*self._choose_nodes(data.n_rows, data.n_features)):
+        n_rows, solver_bytes = data.n_rows, BYTES_AN_ENTRY * (self.n_clusters + N_SPARE)
+        need = self._choose_nodes(n_rows, data.n_features, solver_bytes)
+        n_nodes = n_rows if self.exact_ else self.n_landmarks
+        require_enough(self.n_clusters, n_rows, n_nodes, "n_landmarks")
+        with holding(*need):
             nodes = self._summaries(data, self.n_landmarks, "landmarks", seed, distinct=True)
             clusters = self._clusters(nodes, seed)
         self._set_clusters(nodes.rows, nodes.weights, clusters, members_in_kind(nodes, data, X))
-
-    def _choose_nodes(self, n_rows: int, n_columns: int) -> tuple[int, str, str]:
-        """Set `exact_`, and give the memory that this takes, what for, and how to need less."""
-        node_bytes = int(
-            _BYTES_A_COLUMN * n_columns
-            + BYTES_AN_EDGE * min(self.n_neighbors, n_rows)
-            + BYTES_AN_ENTRY * (self.n_clusters + N_SPARE)
-        )
-        is_quick = search_seconds(Space(self.metric), n_rows, n_columns) <= PRACTICAL_SECONDS
-        is_practical = is_quick and n_rows * node_bytes <= PRACTICAL_BYTES
-        self.exact_ = self._is_exact(n_rows, self.n_landmarks, is_practical=is_practical)
-        n_nodes = n_rows if self.exact_ else self.n_landmarks
-        require_enough(self.n_clusters, n_rows, n_nodes, "n_landmarks")
-        if self.exact_:
-            advice = "Cluster landmarks, with exact=False (--exact false)"
-            return n_nodes * node_bytes, f"A graph of {n_nodes:,} rows", advice
-        advice = "Lower n_landmarks, reduce the columns with --pca"
-        return n_nodes * node_bytes, f"A graph of {n_nodes:,} landmarks", advice
 
     def _clusters(self, nodes: Summaries, seed: int) -> Vector:
         space, count, weigh = self._space, int(self.n_clusters), self.affinity == "adaptive"
