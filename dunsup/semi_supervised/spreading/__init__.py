@@ -1,0 +1,1 @@
+"""Label spreading: labels flow along the links of the neighbour graph."""

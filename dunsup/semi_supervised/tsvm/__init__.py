@@ -1,0 +1,1 @@
+"""The transductive SVM: a linear boundary that keeps clear of unlabelled rows too."""
