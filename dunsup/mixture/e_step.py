@@ -62,6 +62,9 @@ class Stretch(NamedTuple):
     labels: Matrix
     gaps: Matrix
     """One tile, less a component's mean."""
+    bound: Matrix
+    """The rows that only some components may have, ascending, each with the first of those and the
+    one after the last. A row that lies beyond the stretch ends them."""
 
 
 @inlined
@@ -91,6 +94,7 @@ def new_stretch(values: Matrix, n_components: int) -> Stretch:
         new_tile(values, n_tiles),
         new_tile(values, n_tiles),
         new_tile(values, n_columns),
+        np.full((n_tiles * lanes + 1, 3), n_tiles * lanes, np.int32),
     )
 
 
@@ -116,7 +120,7 @@ def expect(values: Matrix, scoring: Scoring, stretch: Stretch) -> None:
 
 @inlined
 def _expect_tiles(n_tiles: int, scoring: Scoring, stretch: Stretch) -> None:
-    n_components, n_columns = len(scoring.offsets), scoring.means.shape[1]
+    n_components, n_columns, n_bound = len(scoring.offsets), scoring.means.shape[1], 0
     for index in range(n_tiles):
         tile = stretch.tiles[index * pitch(n_columns) :]
         scores = stretch.responsibilities[index * pitch(n_components) :]
@@ -124,9 +128,12 @@ def _expect_tiles(n_tiles: int, scoring: Scoring, stretch: Stretch) -> None:
             _triangular_squares(tile, scoring, stretch.gaps, scores)
         else:
             _diagonal_squares(tile, scoring, scores)
+        position = index * lane_count(tile)
+        while stretch.bound[n_bound, 0] < position + lane_count(tile):
+            _rule_out(scores, position, n_components, stretch.bound[n_bound])
+            n_bound += 1
         best, labels = _to_scores(scores, scoring.offsets)
         log_total, entropies = _to_responsibilities(scores, n_components, best)
-        position = index * lane_count(tile)
         store(stretch.log_densities, position, best + log_total)
         store(stretch.entropies, position, entropies)
         store(stretch.labels, position, labels)
@@ -180,6 +187,13 @@ def _plus_square(square: Any, x: Any, scoring: Scoring, component: int, column: 
     gap = x - splat(x, scoring.means[at])
     whitened = fma(gap, splat(x, scoring.factors[at]), splat(x, scoring.nudges[at]))
     return fma(whitened, whitened, square)
+
+
+@inlined
+def _rule_out(squares: Matrix, position: int, n_components: int, bound: Vector) -> None:
+    for component in range(n_components):
+        if not bound[1] <= component < bound[2]:
+            squares[component, bound[0] - position] = np.inf
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dunsup.engine import Dataset, Outcome, iterate
 from dunsup.mixture.history import History
 from dunsup.mixture.m_step import Mixture, MStep
-from dunsup.mixture.statistics import expected_statistics
+from dunsup.mixture.statistics import Guidance, expected_statistics
 
 
 class Fit(NamedTuple):
@@ -23,12 +23,18 @@ class Fit(NamedTuple):
 
 
 def expectation_maximization(
-    data: Dataset, start: Callable[[], Fit], m_step: MStep, *, max_iter: int, tol: float
+    data: Dataset,
+    start: Callable[[], Fit],
+    m_step: MStep,
+    *,
+    max_iter: int,
+    tol: float,
+    guidance: Guidance | None = None,
 ) -> Outcome[Fit]:
     """Iterate until the mean log-likelihood changes by less than `tol`. One pass an iteration."""
 
     def step(old: Fit) -> Fit:
-        statistics = expected_statistics(data, old.mixture.density(), m_step.covariances)
+        statistics = expected_statistics(data, old.mixture.density(), m_step.covariances, guidance)
         mixture, repaired = m_step.mixture(statistics)
         bound = statistics.log_likelihood / statistics.weights.sum()
         return Fit(mixture, old.history.after(bound, repaired=repaired))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -64,16 +65,23 @@ class MStep(NamedTuple):
     form: Form
     added: Vector
     """The regularisation: what is added to each column's variance."""
+    per_class: int | None = None
+    """If runs of so many components are classes: a lost one is then repaired within its class."""
+    prior: Callable[[Statistics], Array] | None = None
+    """Gives covariances to use in the place of the statistics' own."""
 
     def covariances(self, statistics: Statistics) -> Array:
         """The regularised covariances of the form."""
-        return self.form.constrained(plus_variances(statistics.covariances, self.added))
+        found = self.prior(statistics) if self.prior else statistics.covariances
+        return self.form.constrained(plus_variances(found, self.added))
 
     def mixture(self, statistics: Statistics) -> tuple[Mixture, bool]:
         """The most likely mixture, and whether a component had to be repaired."""
-        lost = np.flatnonzero(statistics.weights <= _LOST_SHARE * statistics.weights.sum())
+        kin = self.per_class or len(statistics.weights)
+        groups = statistics.weights.reshape(-1, kin)
+        lost = np.flatnonzero(groups <= _LOST_SHARE * groups.sum(axis=1, keepdims=True))
         for component in lost.tolist():
-            statistics = _reseated(statistics, component)
+            statistics = _reseated(statistics, component, kin)
         covariances, factors, widened = self.factored(self.covariances(statistics), statistics)
         weights = statistics.weights / statistics.weights.sum()
         return Mixture(weights, statistics.means, covariances, factors), widened or len(lost) > 0
@@ -111,11 +119,12 @@ def typical_variances(statistics: Statistics) -> Vector:
     return np.maximum(np.where(varies, typical, others), 10 * noise / RELATIVE_FLOOR)
 
 
-def _reseated(statistics: Statistics, lost: int) -> Statistics:
-    """The statistics with one half of the most scattered component given to a lost one."""
+def _reseated(statistics: Statistics, lost: int, kin: int) -> Statistics:
+    """The statistics with one half of the most scattered of its run given to a lost component."""
     weights, means, covariances = (part.copy() for part in statistics[:3])
-    scatters = weights * variances(covariances).sum(axis=1)
-    donor = int((scatters if scatters.any() else weights).argmax())
+    offered = weights * (np.arange(len(weights)) // kin == lost // kin)
+    scatters = offered * variances(covariances).sum(axis=1)
+    donor = int((scatters if scatters.any() else offered).argmax())
     shift = _HALF_MEAN * widest_axis(covariances[min(donor, len(covariances) - 1)])
     weights[[donor, lost]] = weights[donor] / 2
     means[[donor, lost]] = means[donor] - shift, means[donor] + shift

@@ -1,51 +1,44 @@
-"""What the mixture estimators share: a model that is a weighted set of Gaussians."""
+"""What the mixtures that take no labels share: their starts, their results and their warnings."""
 
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Block, Dataset, Schema, require_memory
 from dunsup.engine.inputs import weighted
 from dunsup.engine.together import Fit, together
-from dunsup.estimator import Estimator, RowFunction, numbered
+from dunsup.estimator import RowFunction, numbered
 from dunsup.estimator.base import Result
-from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import Count, check_parameters, draw_seed
-from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.results import single, table_of
-from dunsup.mixture.covariances import Form, coloured, inverses, variances
-from dunsup.mixture.density import Density, Scorer
+from dunsup.mixture.covariances import coloured, variances
+from dunsup.mixture.density import Scorer
+from dunsup.mixture.gaussians import Gaussians
 from dunsup.mixture.history import History
 from dunsup.mixture.m_step import Mixture, MStep
 from dunsup.mixture.starts import Given, Starts
-from dunsup.numerics.arrays import Array, Matrix, Rows, Vector, require_finite
+from dunsup.numerics.arrays import Matrix, Vector, require_finite
 from dunsup.numerics.moments import require_weight
 from dunsup.numerics.streams import branch
 from dunsup.preprocessing.covariance import column_moments
 
-# Covariances and factors as they were, are and will be, the kernel's layout, sums and their merges.
-_COPIES_OF_COVARIANCES = 16
 # A component has collapsed if its rows add no more than this share to the regularisation.
 _COLLAPSED = 1e-6
 
 
-class MixtureModel(DensityMixin, Estimator):
+class MixtureModel(DensityMixin, Gaussians):
     """Gives each row a density, and a probability for each of its Gaussians."""
 
     n_components: int
-    covariance_type: str
     reg_covar: Any
-    max_iter: int
     init_params: str
     random_state: Any
 
@@ -86,10 +79,6 @@ class MixtureModel(DensityMixin, Estimator):
         """Each component's probability for each row of `X`. The result is lazy if `X` is."""
         return self._apply(X, self._probabilities)
 
-    def score_samples(self, X: Any) -> Any:
-        """The log density at each row of `X`, which is low for outliers. Lazy if `X` is."""
-        return self._apply(X, self._log_density)
-
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows of `X`, in one pass."""
         log_likelihood, weight = self._log_likelihood(X, sample_weight)
@@ -112,39 +101,19 @@ class MixtureModel(DensityMixin, Estimator):
         ]
         return np.concatenate(rows), np.repeat(np.arange(len(counts)), counts)
 
-    def pictures(self, data: Dataset, sample: Rows) -> Iterator[Picture]:
-        """What a report shows of the fit."""
-        if len(self.lower_bounds_) > 1:
-            caption = "How well the mixture fits after each step. The fit ends when it levels off."
-            yield convergence(self.lower_bounds_, Axis("bound on the log-likelihood"), caption)
-
-    @property
-    def precisions_(self) -> Array:
-        """The inverses of `covariances_`."""
-        return self._form.public(inverses(self._mixture().factors))
-
     @property
     def cluster_centers_(self) -> Matrix:
         """`means_`, under the name that they have in every model of clusters."""
         return self.means_
 
     @property
-    def _form(self) -> Form:
-        return Form(self.covariance_type)
+    def _n_gaussians(self) -> int:
+        return self.n_components
 
     @property
     def _is_warm(self) -> bool:
         """Whether a fit goes on from an earlier one."""
         return hasattr(self, "means_")
-
-    def _matched(self, X: Any, *, reset: bool = False, for_results: bool = False) -> Dataset:
-        data = super()._matched(X, reset=reset, for_results=for_results)
-        if data.schema.sparse:
-            raise ValueError(
-                "A Gaussian mixture needs dense rows, and these are sparse. Reduce them with PCA "
-                "or TruncatedSVD first (--pca on the command line), or make them dense."
-            )
-        return data
 
     def _go_on(self, X: Any, sample_weight: Any) -> None:
         """Fit from the stored mixture."""
@@ -152,16 +121,6 @@ class MixtureModel(DensityMixin, Estimator):
             self._check_unchanged()
             self._fit(data, X)
             self.n_rows_ = data.n_rows
-
-    def _mixture(self) -> Mixture:
-        spreads = self.covariances_, self.precisions_cholesky_
-        n_columns = self.means_.shape[1]
-        return Mixture(
-            self.weights_, self.means_, *(self._form.internal(s, n_columns) for s in spreads)
-        )
-
-    def _density(self) -> Density:
-        return self._mixture().density()
 
     @contextmanager
     def _starting(
@@ -189,23 +148,8 @@ class MixtureModel(DensityMixin, Estimator):
             added = self.reg_covar_ if is_known else starts.regularisation(self.reg_covar)
             yield starts, MStep(self._form, added)
 
-    def _model_bytes(self, data: Dataset) -> int:
-        n_values = math.prod(self._form.shape(self.n_components, data.n_features))
-        return _COPIES_OF_COVARIANCES * 8 * (n_values + self.n_components * data.n_features)
-
     def _check_size(self, data: Dataset) -> None:
-        """Refuse what is known not to work before a row is read."""
-        cheaper = (
-            'Use covariance_type="diag" (--covariance-type diag), r'
-            if self._form.is_matrix
-            else "R"
-        )
-        require_memory(
-            self._model_bytes(data),
-            f"A mixture of {self.n_components:,} components with {self.covariance_type} "
-            f"covariances of {data.n_features:,} columns",
-            f"{cheaper}educe the columns with --pca, ask for fewer components",
-        )
+        super()._check_size(data)
         if data.layout.lengths is not None and 0 < data.n_rows < self.n_components:
             raise ValueError(
                 f"There are more components than rows: n_samples={data.n_rows} should be >= "
@@ -222,10 +166,8 @@ class MixtureModel(DensityMixin, Estimator):
             )
 
     def _store(self, mixture: Mixture, m_step: MStep, history: History, weight: float) -> None:
-        self.weights_, self.means_ = mixture.weights, mixture.means
-        self.covariances_, self.precisions_cholesky_ = map(self._form.public, mixture[2:])
-        self.cluster_sizes_, self.reg_covar_ = weight * mixture.weights, m_step.added
-        self.lower_bounds_, self.repairs_, self.lower_bound_ = history[:3]
+        self._store_gaussians(mixture, m_step, history)
+        self.cluster_sizes_ = weight * mixture.weights
 
     def _report(self, starts: Starts, *, converged: bool) -> None:
         """Warn of all that the user should know of the stored fit."""
@@ -240,22 +182,7 @@ class MixtureModel(DensityMixin, Estimator):
                 f"Components {collapsed.tolist()} have collapsed onto repeated rows or a single "
                 "one. Their variances are held at the regularisation, so their densities are huge."
             )
-        if not converged and self.max_iter:
-            notes.append(
-                f"The fit did not converge within max_iter={self.max_iter}. Raise max_iter or tol."
-            )
-        self._warn([*self._repair_notes(), *notes])
-
-    def _repair_notes(self) -> list[str]:
-        note = (
-            f"Components were repaired in {len(self.repairs_)} iterations (see repairs_): one that "
-            "lost all its weight took half of another, or one that collapsed was widened."
-        )
-        return [note] if len(self.repairs_) else []
-
-    def _warn(self, notes: list[str]) -> None:
-        for note in notes:
-            warnings.warn(note, ConvergenceWarning, stacklevel=users_level())
+        self._warn([*self._repair_notes(), *notes, *self._convergence_notes()])
 
     def _collapsed(self) -> Vector:
         floor = self._form.constrained(self.reg_covar_[None])
@@ -282,15 +209,6 @@ class MixtureModel(DensityMixin, Estimator):
     def _probabilities(self, schema: Schema) -> RowFunction:
         columns = numbered("probability", len(self.means_), schema.dtype)
         return RowFunction(self._density().for_rows(schema.dtype).probabilities, columns)
-
-    def _log_density(self, schema: Schema) -> RowFunction:
-        scorer = self._density().for_rows(schema.dtype)
-        return RowFunction(scorer.log_densities, single("log_density", schema.dtype))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
 
 
 class LikelihoodModel(MixtureModel):

@@ -19,7 +19,7 @@ from dunsup.mixture.covariances import (
 )
 from dunsup.mixture.density import PIECE_BYTES, Density, Scorer, fits_float32, pieces
 from dunsup.mixture.e_step import stretch_bytes
-from dunsup.mixture.sums import Sums, add_rows
+from dunsup.mixture.sums import Known, Sums, add_rows
 from dunsup.numerics.arrays import (
     Array,
     Matrix,
@@ -39,6 +39,7 @@ _FAR_ANCHOR = 2**8
 _MOST_PASSES = 3
 
 _NO_LABELS = read_only(np.empty(0, np.int32))
+_NONE_KNOWN = Known(read_only(np.empty(0, np.int64)), _NO_LABELS, 1, 1.0)
 
 
 class Statistics(NamedTuple):
@@ -95,14 +96,34 @@ Completion: TypeAlias = Callable[[Statistics], Array]
 """Gives the covariances that an M-step will make of statistics, which must have their digits."""
 
 
+class Guidance(NamedTuple):
+    """Rows whose class is known, as in `Known`, for any block."""
+
+    within: Callable[[Block], tuple[Vector, Vector]]
+    """Gives those of a block, and their classes' codes."""
+    per_class: int
+    others_weight: float
+
+    def known(self, block: Block, rows: slice) -> Known:
+        """For these rows of a block."""
+        places, codes = self.within(block)
+        start, stop, _ = rows.indices(block.n_rows)
+        own = slice(*np.searchsorted(places, [start, stop]))
+        places, codes = read_only(places[own] - start), read_only(codes[own])
+        return Known(places, codes, int(self.per_class), float(self.others_weight))
+
+
 def expected_statistics(
-    rows: Dataset | Block, density: Density, completion: Completion | None = None
+    rows: Dataset | Block,
+    density: Density,
+    completion: Completion | None = None,
+    guidance: Guidance | None = None,
 ) -> Statistics:
     """The E-step: the statistics of the rows as the density shares them out. As a rule, one pass.
 
     With no `completion`, errors are small beside the density's own covariances.
     """
-    return _accurate(rows, density, None, completion)
+    return _accurate(rows, density, None, completion, guidance)
 
 
 def nearest_statistics(rows: Dataset, centres: Matrix, form: Form) -> Statistics:
@@ -110,7 +131,7 @@ def nearest_statistics(rows: Dataset, centres: Matrix, form: Form) -> Statistics
     unit = plus_variances(np.zeros(form.shape(*centres.shape)), np.ones(1))
     search = Centres.of(centres, rows.dtype, sparse=False)
     places = Density(np.zeros(len(centres)), centres, unit, unit)
-    return _accurate(rows, places, search, lambda found: found.covariances)
+    return _accurate(rows, places, search, lambda found: found.covariances, None)
 
 
 def scratch_bytes(n_rows: int, n_columns: int, n_components: int) -> int:
@@ -124,6 +145,7 @@ class _Summing(NamedTuple):
 
     scorer: Scorer
     search: Centres | None
+    guidance: Guidance | None
     negligible: Vector
     anchors: Matrix
     shape: tuple[int, ...]
@@ -143,14 +165,19 @@ class _Summing(NamedTuple):
             labels = read_only(nearest_labels(block.values, self.search))
         for rows, piece in pieces(block.values, self.scorer.dtype):
             model = self.scorer.scoring, self.negligible, self.anchors
-            add_rows(piece, weights[rows], labels[rows], *model, sums)
+            known = self.guidance.known(block, rows) if self.guidance else _NONE_KNOWN
+            add_rows(piece, weights[rows], labels[rows], known, *model, sums)
         if not np.isfinite(sums.gaps).all():
             require_finite(block.values)
         return sums if scale == 1 else Sums(*(part * scale for part in sums))
 
 
 def _accurate(
-    rows: Dataset | Block, density: Density, search: Centres | None, completion: Completion | None
+    rows: Dataset | Block,
+    density: Density,
+    search: Centres | None,
+    completion: Completion | None,
+    guidance: Guidance | None,
 ) -> Statistics:
     """Sum about the density's means. If that loses digits, sum about the new ones in float64."""
     run, dtype = _pass_over(rows, density)
@@ -160,7 +187,8 @@ def _accurate(
             scorer, dtype = density.for_rows(dtype), np.float64
             anchors = read_only(anchors.astype(scorer.dtype))
             negligible = read_only(_NEGLIGIBLE * float(np.finfo(scorer.dtype).eps) * shares)
-            sums = run(_Summing(scorer, search, negligible, anchors, _padded_shape(density)))
+            shape = _padded_shape(density)
+            sums = run(_Summing(scorer, search, guidance, negligible, anchors, shape))
             found, shifts = _centred(sums, anchors, scorer)
         narrow = scorer.dtype == np.float32
         lowest = -np.sqrt(np.finfo(scorer.dtype).max) * found.weights.sum()

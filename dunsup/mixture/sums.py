@@ -35,6 +35,17 @@ class Sums(NamedTuple):
     """The weighted sums of the rows' log densities and of their entropies."""
 
 
+class Known(NamedTuple):
+    """The rows whose class is known. Each class has a run of components, which alone share them."""
+
+    rows: Vector
+    """Ascending."""
+    codes: Vector
+    per_class: int
+    others_weight: float
+    """What the weights of the other rows are multiplied by."""
+
+
 class _Chosen(NamedTuple):
     """The rows that one component sums."""
 
@@ -50,6 +61,7 @@ def add_rows(
     values: Matrix,
     weights: Vector,
     labels: Vector,
+    known: Known,
     scoring: Scoring,
     negligible: Vector,
     anchors: Matrix,
@@ -64,9 +76,11 @@ def add_rows(
     panel = new_tile(values, (n_columns + 2) * (_PANEL_TILES + 1) if scoring.triangular else 0)
     work = n_columns * (2 + scoring.triangular * n_columns / 2) / lanes
     worth_gathering = work / (work + _GATHER_ROW + _GATHER_VALUE * n_columns)
+    n_known = 0
     for first in range(0, len(values), size):
-        part = values[first : first + size]
-        _pack_weights(row_weights, weights[first : first + size], len(part))
+        part, own_weights = values[first : first + size], weights[first : first + size]
+        _pack_weights(row_weights, own_weights, len(part), known.others_weight)
+        n_known = _bind(stretch, row_weights, own_weights, first, known, n_known)
         if len(labels):
             fill_tiles(stretch.tiles, part, stretch.rows[: len(part)])
             _assign(stretch, labels[first : first + size], n_components)
@@ -92,11 +106,29 @@ def add_rows(
 
 
 @inlined
-def _pack_weights(target: Matrix, weights: Vector, n_rows: int) -> None:
+def _pack_weights(target: Matrix, weights: Vector, n_rows: int, factor: float) -> None:
     for row in range(n_rows):
-        target.flat[row] = weights[row] if len(weights) else 1
+        target.flat[row] = factor * weights[row] if len(weights) else factor
     for row in range(n_rows, target.size):
         target.flat[row] = 0
+
+
+@inlined
+def _bind(
+    stretch: Stretch, packed: Matrix, weights: Vector, first: int, known: Known, n_done: int
+) -> int:
+    """Give the stretch's known rows their components and whole weights, and count them as done."""
+    bound, count = stretch.bound, 0
+    for index in range(n_done, len(known.rows)):
+        row = known.rows[index] - first
+        if row >= len(stretch.rows):
+            break
+        start = known.codes[index] * known.per_class
+        bound[count, 0], bound[count, 1], bound[count, 2] = row, start, start + known.per_class
+        packed.flat[row] = weights[row] if len(weights) else 1
+        count += 1
+    bound[count, 0] = len(stretch.rows)
+    return n_done + count
 
 
 @inlined

@@ -1,12 +1,17 @@
 """The weight of each class's labelled rows."""
 
+import numpy as np
+
 from dunsup.numerics.arrays import Vector
+from dunsup.semi_supervised.labels import Labels
 
 
-def require_weighted(classes: Vector, weights: Vector) -> None:
-    """Raise unless every class has some."""
-    if not weights.all():
+def class_weights(labels: Labels, weights: Vector) -> Vector:
+    """The sums of the labelled rows' weights. Raises unless every class has some."""
+    totals = np.bincount(labels.codes, weights, len(labels.classes))
+    if not totals.all():
         raise ValueError(
-            f'The labelled rows of the class "{classes[weights.argmin()]}" all have the weight '
-            "zero. Give them weight, or remove their labels."
+            f'The labelled rows of the class "{labels.classes[totals.argmin()]}" all have the '
+            "weight zero. Give them weight, or remove their labels."
         )
+    return totals

@@ -15,7 +15,7 @@ from dunsup.engine import Block, Dataset, Schema
 from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.inputs import weighted
 from dunsup.estimator.caller import users_level
-from dunsup.estimator.parameters import Rule, Seed, check_parameters, draw_seed
+from dunsup.estimator.parameters import Fraction, Rule, Seed, check_parameters, draw_seed
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, dense
 from dunsup.numerics.streams import branch
 from dunsup.sampling.spread import spread_rows
@@ -23,6 +23,7 @@ from dunsup.semi_supervised.active.batch import Batch
 from dunsup.semi_supervised.active.candidates import Appeal, Candidates, candidates
 from dunsup.semi_supervised.active.fingerprints import fingerprints
 from dunsup.semi_supervised.active.measures import Guides, Strategy, doubts
+from dunsup.semi_supervised.class_weights import class_weights
 from dunsup.semi_supervised.labels import Labels
 from dunsup.semi_supervised.learners.foreign import Foreign, require_probabilities
 from dunsup.semi_supervised.learners.linear import Linear
@@ -34,7 +35,6 @@ _MOST_PICKS = 10_000
 _N_GUIDES = 15
 
 BatchSize = Annotated[int, Rule(f"from 1 to {_MOST_PICKS:,}", lambda n: 1 <= n <= _MOST_PICKS)]
-Fraction = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 
 
 class Suggestions(NamedTuple):
@@ -157,6 +157,10 @@ class ActiveLearner(LearnerModel):
         )
         if not self._classifies:
             return
+        totals = class_weights(labels, labelled.weights_or_ones())
+        if self.estimator is None:  # Chosen labels say nothing of how common each class is.
+            balanced = labelled.weights_or_ones() * (totals.mean() / totals)[labels.codes]
+            labelled = labelled._replace(weights=balanced)
         learner = self._learn(labelled, labels.codes, units, self.seed_)
         if isinstance(learner, Linear):
             self.coef_, self.intercept_, _ = learner

@@ -32,23 +32,18 @@ class Linear(NamedTuple):
 
     @classmethod
     def fitted(cls, rows: Block, codes: Vector, units: Units) -> Linear:
-        """Fitted to rows in which every class has weight. The classes count equally.
-
-        A few labels, and above all chosen ones, say little of how common each class is.
-        """
-        weights = rows.weights_or_ones()
-        totals = np.bincount(codes, weights)
+        """Fitted to rows in which every class has weight."""
         narrow, used = without_empty_columns(Block(units.scaled(rows.values)))
         solver = LogisticRegression(
             C=_PRIOR_VARIANCE, solver="newton-cg", tol=_TOLERANCE, max_iter=_MOST_NEWTON_STEPS
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater than")
-            solver.fit(narrow.values, codes, weights * (totals.mean() / totals)[codes])
+            solver.fit(narrow.values, codes, rows.weights)
         found, intercepts = solver.coef_, solver.intercept_
-        if len(totals) == 2:
+        if len(found) == 1:
             found, intercepts = np.r_[-found, found] / 2, np.r_[-intercepts, intercepts] / 2
-        coefficients = np.zeros((len(totals), len(units.factors)))
+        coefficients = np.zeros((len(found), len(units.factors)))
         coefficients[:, used] = found * units.factors[used]
         if isinstance(rows.values, np.ndarray):
             intercepts = intercepts - coefficients @ units.mean

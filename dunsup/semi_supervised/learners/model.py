@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dunsup.engine import Block, Schema
 from dunsup.estimator import RowFunction
-from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, take_rows
 from dunsup.semi_supervised.base import Classifier
-from dunsup.semi_supervised.class_weights import require_weighted
 from dunsup.semi_supervised.learners.foreign import Foreign
 from dunsup.semi_supervised.learners.linear import Linear
 from dunsup.semi_supervised.learners.units import Standardize, Units
+from dunsup.semi_supervised.probabilities import most_probable
 
 Learner: TypeAlias = Linear | Foreign
 
@@ -40,7 +38,6 @@ class LearnerModel(Classifier):
         weights = rows.weights_or_ones()
         used = np.flatnonzero((codes >= 0) & (weights > 0))
         rows, codes = Block(canonical(take_rows(rows.values, used)), weights[used]), codes[used]
-        require_weighted(self.classes_, np.bincount(codes, minlength=len(self.classes_)))
         if self.estimator is None:
             return Linear.fitted(rows, codes, units)
         return Foreign.fitted(self.estimator, rows, self.classes_[codes], seed)
@@ -54,10 +51,4 @@ class LearnerModel(Classifier):
         return RowFunction(self._class_probabilities(schema), columns, 4)
 
     def _codes(self, schema: Schema) -> RowFunction:
-        function = partial(_most_probable, self._class_probabilities(schema))
-        scratch = len(self.classes_) * schema.dtype.itemsize + 12
-        return RowFunction(function, single("label", np.int32), scratch)
-
-
-def _most_probable(probabilities: Callable[[Rows], Matrix], values: Rows) -> Vector:
-    return probabilities(values).argmax(axis=1).astype(np.int32)
+        return most_probable(self._probabilities(schema))

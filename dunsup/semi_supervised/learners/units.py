@@ -56,7 +56,9 @@ def surveyed(data: Dataset, wanted: Labels, noun: str) -> tuple[Moments, Block]:
     moments, values, weights = data.sum(_survey, wanted, statistic_bytes=16 * data.n_features)
     require_weight(moments.weight)
     refuse_underflow(moments.squares, moments.mean)
-    return moments, Block(canonical(stack(values)), np.concatenate(weights))
+    weights = np.concatenate(weights)
+    # A weight counts as that many rows, unless all are too small for counts.
+    return moments, Block(canonical(stack(values)), weights / min(1, weights.max(initial=0) or 1))
 
 
 def _survey(block: Block, wanted: Labels) -> tuple[Any, ...]:

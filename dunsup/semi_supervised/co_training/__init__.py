@@ -1,0 +1,1 @@
+"""Co-training: the classifiers of two sets of columns teach each other."""

@@ -1,0 +1,1 @@
+"""Gaussian mixtures in which each class has components of its own."""
