@@ -37,6 +37,12 @@ from .preprocessing import StandardScaler as StandardScaler
 from .preprocessing import Whitener as Whitener
 from .preprocessing.weighter import ColumnWeighter as ColumnWeighter
 from .semi_supervised.active.estimator import ActiveLearner as ActiveLearner
+from .semi_supervised.co_training.estimator import CoTraining as CoTraining
+from .semi_supervised.mixture.estimator import (
+    SemiSupervisedGaussianMixture as SemiSupervisedGaussianMixture,
+)
+from .semi_supervised.spreading.estimator import LabelSpreading as LabelSpreading
+from .semi_supervised.tsvm.estimator import TransductiveSVM as TransductiveSVM
 from .text import CountVectorizer as CountVectorizer
 from .text import TfidfTransformer as TfidfTransformer
 from .topics.coherence import topic_coherence as topic_coherence
