@@ -29,6 +29,10 @@ from .mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
 from .mixture.gaussian import GaussianMixture as GaussianMixture
 from .mixture.minibatch import MiniBatchGaussianMixture as MiniBatchGaussianMixture
 from .neighbours.nearest import NearestNeighbors as NearestNeighbors
+from .neural.autoencoder import Autoencoder as Autoencoder
+from .neural.sparse import SparseAutoencoder as SparseAutoencoder
+from .neural.stacked import StackedAutoencoder as StackedAutoencoder
+from .neural.variational import VariationalAutoencoder as VariationalAutoencoder
 from .preprocessing import LogScaler as LogScaler
 from .preprocessing import Normalizer as Normalizer
 from .preprocessing import OneHotEncoder as OneHotEncoder

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dunsup.engine import Dataset
-from dunsup.numerics.arrays import Rows
+from dunsup.engine.grid import Grid
+from dunsup.numerics.arrays import Array, Rows
 
-_MOST_STEPS, _MOST_DOTS = 500, 40
+_MOST_STEPS, _MOST_DOTS, _MOST_PIXELS = 500, 40, 128
 
 
 class Axis(NamedTuple):
@@ -124,6 +125,15 @@ class Pictured(Protocol):
         `data` is the report's input as this estimator takes it, and `sample` holds a few thousand
         of its rows.
         """
+
+
+def upright(images: Array, grid: Grid) -> Array:
+    """With north at the top if they are maps, and thinned out if they are large."""
+    heights = grid.labels(grid.dimensions[0]) if grid.dimensions else None
+    if heights is not None and grid.latitudes() is not None and heights[0] < heights[-1]:
+        images = images[:, ::-1]
+    step = -(-max(grid.shape) // _MOST_PIXELS)
+    return images[:, ::step, ::step]
 
 
 def convergence(values: ArrayLike, measure: Axis, caption: str, iterations: Any = None) -> Plot:

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from dunsup.engine import Block, Dataset, Schema, aside, collections
 from dunsup.engine.inputs import as_dataset, is_cube, is_lazy
 from dunsup.numerics.arrays import Rows, canonical, float_type, require_finite
+from dunsup.numerics.moments import require_weight
 
 
 class RowFunction(NamedTuple):
@@ -30,6 +31,12 @@ class RowFunction(NamedTuple):
         scratch = self.scratch_row_bytes * data.layout.block_rows
         return data.floats().map(self.kernel, self.schema, scratch=scratch)
 
+    def mean(self, data: Dataset) -> float:
+        """The weighted mean of a result that is one number for each row. One pass."""
+        total, weight = self.on(data).sum(_weighted_total)
+        require_weight(weight)
+        return total / weight
+
     @property
     def kernel(self) -> Callable[[Block], Rows]:
         """What gives the results for a block. It goes to tasks without the schema's names."""
@@ -42,6 +49,11 @@ def _results_of(function: Callable[[Rows], Rows], block: Block) -> Rows:
         values = canonical(values.astype(float_type(values.dtype)))
     require_finite(values)
     return function(values)
+
+
+def _weighted_total(block: Block) -> tuple[float, float]:
+    weights = block.weights_or_ones()
+    return float(weights @ block.values), float(weights.sum())
 
 
 def numbered(prefix: str, count: int, dtype: Any) -> Schema:

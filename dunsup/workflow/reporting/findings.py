@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dunsup.decomposition.words import leading_columns
-from dunsup.engine.grid import Grid
 from dunsup.estimator import Transformer
-from dunsup.estimator.pictures import Axis, Bars, Gallery, Line, Picture, Pictured, Plot
+from dunsup.estimator.pictures import Axis, Bars, Gallery, Line, Picture, Pictured, Plot, upright
 from dunsup.io.tables import value_names
 from dunsup.metrics.silhouette import silhouettes
-from dunsup.numerics.arrays import Array, Matrix, Vector, canonical, dense
+from dunsup.numerics.arrays import Matrix, Vector, canonical, dense
 from dunsup.preprocessing.normalizer import normalized
 from dunsup.topics.base import MixedTopics
 from dunsup.workflow.clusters import Sizes, cluster_sizes, metric_of, points_of
@@ -26,7 +25,7 @@ from dunsup.workflow.reporting.profiles import Profiles
 from dunsup.workflow.reporting.subject import Subject
 
 _MOST_CARDS, _MOST_COMPONENTS, _MOST_BARS = 60, 6, 60
-_MOST_IMAGES, _MOST_PIXELS = 20, 128
+_MOST_IMAGES = 20
 _TABLE_COLUMNS, _TRAITS, _WORDS = 8, 5, 10
 # A mean that is fewer standard deviations than this from that of all rows sets nothing apart.
 _LEAST_DEVIATION = 0.1
@@ -263,7 +262,7 @@ def _add_components(found: Findings, step: Any, shares: Vector, whole: str) -> N
         names = [f"{i} · {share:.1%}" for i, share in enumerate(shares[:_MOST_IMAGES])]
         colours = ", blue above zero and red below" * signed
         caption = f"Each component's weights{colours}, and its share of the {whole}."
-        found.pictures.append(Gallery("Components", _upright(images, step.grid), names, caption))
+        found.pictures.append(Gallery("Components", upright(images, step.grid), names, caption))
     if is_topic_model(step) or step.grid is not None:
         return
     table = components(step)[:_MOST_COMPONENTS]
@@ -271,15 +270,6 @@ def _add_components(found: Findings, step: Any, shares: Vector, whole: str) -> N
     cards = [Card(i, shares[i], None, own) for i, own in enumerate(traits)]
     caption = f"Each component's share of the {whole}, and the columns that weigh most in it."
     found.decks.append(Deck("component", cards, len(shares), caption, signed))
-
-
-def _upright(images: Array, grid: Grid) -> Array:
-    """With north at the top if they are maps, and thinned out if they are large."""
-    heights = grid.labels(grid.dimensions[0]) if grid.dimensions else None
-    if heights is not None and grid.latitudes() is not None and heights[0] < heights[-1]:
-        images = images[:, ::-1]
-    step = -(-max(grid.shape) // _MOST_PIXELS)
-    return images[:, ::step, ::step]
 
 
 def _plain_view(subject: Subject) -> View:

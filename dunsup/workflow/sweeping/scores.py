@@ -12,11 +12,13 @@ import numpy as np
 from dunsup.cluster.centroids import CentroidModel
 from dunsup.decomposition import NMF, KernelPCA
 from dunsup.decomposition.matching import MatchedComponents
-from dunsup.engine import Block, Dataset, aside
+from dunsup.engine import Dataset, aside
 from dunsup.engine.inputs import as_dataset
 from dunsup.estimator import Clusterer
 from dunsup.metrics.dispersion import calinski_harabasz_score, davies_bouldin_score
 from dunsup.metrics.silhouette import silhouettes
+from dunsup.neural.base import NeuralModel
+from dunsup.neural.variational import VariationalAutoencoder
 from dunsup.numerics.arrays import Rows, Vector, take_rows
 from dunsup.sampling.subsets import sampled, without_sample
 from dunsup.semi_supervised.base import Classifier
@@ -143,15 +145,9 @@ def _last_distance(model: Any, trial: Trial) -> float:
     return float(model.kneighbors(trial.sample, model.n_neighbors + 1)[0][:, -1].mean())
 
 
-def _log_likelihood(model: Any, trial: Trial) -> float:
+def _held_out_mean(result: str, model: Any, trial: Trial) -> float:
     data, results = model.row_results(trial.held_out)
-    total, weight = results["log_density"].on(data).sum(_weighted_total)
-    return total / weight
-
-
-def _weighted_total(block: Block) -> tuple[float, float]:
-    weights = block.weights_or_ones()
-    return float(weights @ block.values), float(weights.sum())
+    return results[result].mean(data)
 
 
 def _without_noise(score: Callable[[Rows, Vector], float], model: Any, trial: Trial) -> float:
@@ -183,11 +179,27 @@ SCORES = {
     "aic": Score(
         _has("aic"), lambda model, trial: model.aic(trial.data), "lowest", on_request=True
     ),
-    "log_likelihood": Score(_has_density, _log_likelihood, "highest", holds_out=True),
+    "log_likelihood": Score(
+        _has_density, partial(_held_out_mean, "log_density"), "highest", holds_out=True
+    ),
     "squared_error": Score(
         _has("squared_error"),
         lambda model, trial: model.squared_error(trial.held_out),
         "lowest",
+        holds_out=True,
+    ),
+    "lower_bound": Score(
+        lambda estimator: isinstance(estimator, VariationalAutoencoder),
+        partial(_held_out_mean, "lower_bound"),
+        "highest",
+        bends=True,
+        holds_out=True,
+    ),
+    "reconstruction_error": Score(
+        lambda estimator: isinstance(estimator, NeuralModel),
+        partial(_held_out_mean, "reconstruction_error"),
+        "lowest",
+        bends=True,
         holds_out=True,
     ),
     "distance": Score(_has("kneighbors"), _last_distance, None),

@@ -1,0 +1,1 @@
+"""Autoencoders. Training needs JAX and Optax, which only `steps` and `compiling` import."""

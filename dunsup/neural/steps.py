@@ -1,0 +1,72 @@
+"""Steps of Adam on JAX. Arrays come and go as NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from dunsup.neural.compiling import compiled
+from dunsup.neural.learner import Learner
+from dunsup.neural.network import Network, Weights
+from dunsup.neural.objectives import Batch, Objective
+from dunsup.numerics.arrays import Vector
+
+_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+def take_steps(
+    network: Network,
+    objective: Objective,
+    learner: Learner,
+    finished: Weights,
+    stacks: Iterable[tuple[Batch, int]],
+    first: int,
+    rates: Vector,
+) -> Learner:
+    """A step for each batch, from step number `first` on. `finished` is the weights below."""
+    run, done = None, 0
+    for stack, count in stacks:
+        sizes = np.resize(rates[done:], len(stack.rows)).astype(np.float32)
+        given = learner, finished, objective, stack, sizes, np.int32(first + done), np.int32(count)
+        run = run or compiled(_run, network, given)
+        # The next stack is filled while this one is worked on, and no more than that.
+        jax.block_until_ready(learner)
+        learner, done = run(*given), done + count
+    return jax.tree.map(np.array, learner)
+
+
+def gradient(
+    network: Network, objective: Objective, weights: Weights, finished: Weights, batch: Batch
+) -> Weights:
+    """The gradient of a batch's part of the loss over all rows."""
+
+    def loss(weights: Weights) -> Any:
+        return batch.weights.sum() * objective.loss(network, finished | weights, batch, jnp)
+
+    return jax.grad(loss)(weights)
+
+
+def _run(
+    network: Network,
+    learner: Learner,
+    finished: Weights,
+    objective: Objective,
+    stack: Batch,
+    rates: Any,
+    first: Any,
+    count: Any,
+) -> Learner:
+    def step(index: Any, learner: Learner) -> Learner:
+        batch = Batch(*(part[index] for part in stack))
+        slopes = gradient(network, objective, learner.weights, finished, batch)
+        state = optax.ScaleByAdamState(first + index, learner.slopes, learner.squares)
+        directions, state = _ADAM.update(slopes, state)
+        changes = optax.tree.scale(-rates[index], directions)
+        return Learner(optax.apply_updates(learner.weights, changes), state.mu, state.nu)
+
+    return jax.lax.fori_loop(np.int32(0), count, step, learner)
