@@ -33,6 +33,7 @@ from dunsup.preprocessing.covariance import column_moments
 
 # A component is measured over at least this step of its code, even if the code never varies.
 _LEAST_STEP = 1e-3
+_FEW_ROWS = 64
 # Adam moves all of a unit's weights at once, so the best rate falls with the root of their number.
 _RATE_OF_ONE, _HIGHEST_RATE = 0.12, 0.01
 
@@ -83,7 +84,9 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
         yield pictures.errors(self.reconstruction_error(sample))
         count = min(pictures.N_IMAGES // 2, sample.shape[0])
         rows = dense(sample[np.linspace(0, sample.shape[0] - 1, count, dtype=int)])
-        yield from pictures.pairs(rows, self._decoded(np.asarray(self.transform(rows))), self.grid)
+        yield from pictures.pairs(
+            rows, self._decoded(self._apply(rows, self._transformation)), self.grid
+        )
 
     def _fit(self, data: Dataset, X: Any, earlier: Self | None = None) -> None:
         require_jax()
@@ -95,29 +98,17 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
             self._require_alike(earlier, shapes)
         with self._iterating(data, earlier and earlier.weights_) as (data, seed):
             weight = self._learn_scaling(data, earlier)
-            # Small inputs keep the usual size, and so share their compiled code.
-            size = min(self.batch_size, max(USUAL_BATCH, data.n_rows))
-            n_draws = self.n_components_ if network.spread else 0
-            feed = Feed(self.mean_, self.scale_, size, weight / data.n_rows * size, n_draws)
-            share = self.validation_fraction if self.early_stopping else 0
-            watched, held_out = watched_rows(data, share, weight, branch(seed, "watched"))
-            rounds = plan_rounds(data, held_out, size, shapes, self.n_shards)
-            nbytes = shard_bytes(data, rounds, feed, shapes)
-            patience = self.n_iter_no_change if self.early_stopping else None
-            trainer = Trainer(data, watched, rounds, nbytes, self._rate(widths), patience, self.tol)
-
-            start = (
-                earlier.weights_
-                if earlier
-                else network.random_weights(widths, branch(seed, "start"))
-            )
+            feed = self._feed(data.n_rows, weight, network)
+            trainer = self._trainer(data, weight, feed, shapes, seed)
+            start = earlier.weights_ if earlier else network.random_weights(widths, seed)
             weights = {name: filled(array) for name, array in start.items()}
             lesson = Lesson(network, self._objective(), feed, {})
             if earlier is None:
                 weights = self._started(trainer, lesson, weights, seed)
-            max_steps = self.max_iter * rounds.epoch_steps
+            max_steps = self.max_iter * trainer.rounds.epoch_steps
             end = trainer.train("training", lesson, weights, max_steps, seed)
 
+        rounds, watched = trainer.rounds, trainer.watched
         self.weights_ = {
             name: end.best[name][tuple(map(slice, array.shape))].copy()
             for name, array in start.items()
@@ -149,10 +140,24 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
     def _usual_layers(self, n_columns: int, n_components: int) -> list[int]:
         return [max(int(np.clip(4 * n_columns, 64, 256)), 2 * n_components)]
 
-    def _rate(self, widths: list[int]) -> float:
-        if self.learning_rate != "auto":
-            return self.learning_rate
-        return min(_HIGHEST_RATE, _RATE_OF_ONE / max(widths) ** 0.5)
+    def _feed(self, n_rows: int, weight: float, network: Network) -> Feed:
+        # Small inputs keep the usual size, and so share their compiled code.
+        size = min(self.batch_size, max(USUAL_BATCH, n_rows))
+        n_draws = self.n_components_ if network.spread else 0
+        return Feed(self.mean_, self.scale_, size, weight / n_rows * size, n_draws)
+
+    def _trainer(
+        self, data: Dataset, weight: float, feed: Feed, shapes: Shapes, seed: int
+    ) -> Trainer:
+        share = self.validation_fraction if self.early_stopping else 0
+        patience = self.n_iter_no_change if self.early_stopping else None
+        watched, held_out = watched_rows(data, share, weight, branch(seed, "watched"))
+        rounds = plan_rounds(data, held_out, feed.batch_size, shapes, self.n_shards)
+        nbytes = shard_bytes(data, rounds, feed, shapes)
+        rate = self.learning_rate
+        if isinstance(rate, str):
+            rate = min(_HIGHEST_RATE, _RATE_OF_ONE / max(map(max, shapes.values())) ** 0.5)
+        return Trainer(data, watched, rounds, nbytes, rate, patience, self.tol)
 
     def _network(self) -> Network:
         depth = len(self.hidden_layer_sizes_) + 1
@@ -193,12 +198,22 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
         error = mean(codec.tiled(Codec.squared_errors)(watched.values))
         self.unexplained_variance_ = float(error / self.scale_**2 / self.n_features_in_)
         codes = codec.tiled(Codec.encode)(watched.values)
+        self._refuse_dead_units(codes)
         centre = mean(codes)
         steps = np.maximum(np.sqrt(mean((codes - centre) ** 2)), _LEAST_STEP)
         changes = self._decoded(centre + np.diag(steps)) - self._decoded(centre - np.diag(steps))
         self.components_ = changes / (2 * steps[:, None])
         sizes = np.square(changes / self.scale_).sum(axis=1)
         self.component_shares_ = sizes / (sizes.sum() or 1)
+
+    def _refuse_dead_units(self, codes: Matrix) -> None:
+        """Steps that are too long can switch off a whole layer for good, with a finite loss."""
+        rebuilt = self._decoded(codes[:: 1 + len(codes) // _FEW_ROWS])
+        if self.unexplained_variance_ > 0.5 and (rebuilt == rebuilt[0]).all():
+            raise ValueError(
+                "Training diverged: the network's units have died, and it rebuilds all rows alike. "
+                "Lower learning_rate or weight_decay."
+            )
 
     def _decoded(self, codes: Matrix) -> Matrix:
         return self._codec(Schema((), np.dtype(np.float64))).tiled(Codec.decode)(codes)

@@ -42,20 +42,19 @@ class SquaredError(NamedTuple):
 
 
 class SparseCodes(NamedTuple):
-    """Adds the mean over units of (m - t)² / 2t(1 - t), for a mean activation m and the target t.
+    """Adds the mean over units of ((m - t) / t)², for a mean activation m and the target t.
 
-    That is KL(t ‖ m) near the target, and unlike it can be estimated from a batch with no bias.
+    Unlike KL(t ‖ m), which has this shape near t, it can be estimated from a batch with no bias.
     """
 
     target: Any
     strength: Any
 
     def loss(self, passage: Passage, n_columns: Any, units: Any, xp: Any) -> Any:
-        gaps, shares = passage.codes - self.target, passage.shares
+        gaps, shares = passage.codes / self.target - 1, passage.shares
         # A row's product with itself is left out: it would punish the codes for varying at all.
         pairs = (shares @ gaps) ** 2 - shares**2 @ gaps**2
-        squares = pairs @ units / units.sum() / xp.maximum(1 - shares @ shares, 0.5)
-        penalty = squares / (2 * self.target * (1 - self.target))
+        penalty = pairs @ units / units.sum() / xp.maximum(1 - shares @ shares, 0.5)
         return passage.squares / n_columns + self.strength * penalty
 
 

@@ -30,7 +30,7 @@ class SparseAutoencoder(NeuralModel):
     target_activation : float
         The mean over rows that each unit should have.
     sparsity_weight : float
-        What the units' mean divergence from the target costs, beside the unexplained variance.
+        What a unit's squared relative miss of the target costs, beside the unexplained variance.
     {training}
 
     Attributes
@@ -53,7 +53,7 @@ class SparseAutoencoder(NeuralModel):
     _code_activation = "logistic"
 
     target_activation: Share = 0.05
-    sparsity_weight: NonNegative = 30.0
+    sparsity_weight: NonNegative = 1.0
     # With none, all units could stay near the target, and a large decoder would read their ripples.
     weight_decay: NonNegative = 0.003
 

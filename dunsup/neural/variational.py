@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import polar
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
@@ -132,13 +133,11 @@ class VariationalAutoencoder(NeuralModel):
 def _points(n_components: int) -> Matrix:
     """Points that stand for standard normal draws, so that a row's bound is the same each time.
 
-    Along each component they are the normal's quantiles in another order, with variance 1.
+    They have mean 0 and variance 1, and are as uncorrelated as so few can be.
     """
-    n_points = 2 * _N_PAIRS
-    quantiles = ndtri((np.arange(n_points) + 0.5) / n_points)
-    draws = uniforms(0, 0, _N_PAIRS * n_components).reshape(n_components, _N_PAIRS).T
-    ranks = np.r_[draws, 1 - draws].argsort(axis=0).argsort(axis=0)
-    return quantiles[ranks] / quantiles.std()
+    draws = ndtri(uniforms(0, 0, _N_PAIRS * n_components)).reshape(_N_PAIRS, n_components)
+    points = polar(draws)[0]
+    return np.r_[points, -points] / np.sqrt((points**2).mean(axis=0))
 
 
 def _expected_errors(points: Matrix, codec: Codec, rows: Rows) -> Vector:

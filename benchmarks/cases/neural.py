@@ -1,0 +1,75 @@
+"""Autoencoders with 32 components on Fashion-MNIST. The loss is the test images' squared error."""
+
+import time
+import warnings
+from functools import cache
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+
+import dunsup as du
+from benchmarks.cases.out_of_core import store
+from benchmarks.commands import command
+from benchmarks.data import fashion_mnist
+from benchmarks.harness import Contest, case, report
+
+# The best of the batch sizes and rates that were tried for the peer at this number of epochs.
+PEER = {"batch_size": 200, "learning_rate_init": 0.002, "max_iter": 10}
+OUR_EPOCHS = 3
+
+
+@cache
+def images():
+    """The 60,000 training and the 10,000 test images, from 0 to 1 less the training mean."""
+    pixels = fashion_mnist() / 255
+    return np.split(pixels - pixels[:60_000].mean(axis=0), [60_000])
+
+
+def error_of(model):
+    _, test = images()
+    if isinstance(model, MLPRegressor):
+        return float(np.mean((model.predict(test) - test) ** 2))
+    return float(np.mean((model.inverse_transform(model.transform(test)) - test) ** 2))
+
+
+def same_error():
+    """Both train 784-256-32-256-784. Ours gets the fewest epochs that reach the peer's error."""
+    train, _ = images()
+
+    def quietly(model, *targets):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return model.fit(train, *targets)
+
+    ours = du.Autoencoder(32, max_iter=OUR_EPOCHS, random_state=0)
+    peer = MLPRegressor(hidden_layer_sizes=(256, 32, 256), random_state=0, **PEER)
+    contenders = {"dunsup": lambda: quietly(ours), "scikit-learn": lambda: quietly(peer, train)}
+    return Contest(contenders, error_of)
+
+
+def with_defaults():
+    train, test = images()
+    yield f"PCA: test error {error_of(du.PCA(32).fit(train)):.5f}"
+    for model in [
+        du.StackedAutoencoder(32, random_state=0),
+        du.Autoencoder(32, random_state=0),
+        du.VariationalAutoencoder(32, random_state=0),
+        du.SparseAutoencoder(random_state=0),
+    ]:
+        start = time.perf_counter()
+        model.fit(train)
+        line = f"{model.n_iter_} epochs, {time.perf_counter() - start:.0f} s"
+        if isinstance(model, du.SparseAutoencoder):
+            line += f", {model.n_components_} units of mean {model.transform(test).mean():.4f}"
+        yield f"{type(model).__name__}: test error {error_of(model):.5f}, {line}"
+
+
+def peak_memory():
+    for workers in "", "--workers 2":
+        options = f"-o model.zarr --overwrite --quiet --memory-limit 2GB {workers}"
+        yield command(f"fit autoencoder blobs.zarr {options}", store().parent)
+
+
+case("autoencoder-fashion", same_error)
+report("autoencoders-with-defaults", with_defaults)
+report("4GB-autoencoder", peak_memory)
