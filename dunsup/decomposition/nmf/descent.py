@@ -17,8 +17,10 @@ from dunsup.engine.held import Held
 from dunsup.numerics.arrays import Matrix, Vector
 
 # Gains come in bursts, so they are judged over this many iterations.
-_WINDOW = 5
-_FIRST_MOMENTUM, _MOST_MOMENTUM, _GROWTH, _CUT = 0.5, 1.0, 1.05, 1.5
+_WINDOW = 10
+_FIRST_MOMENTUM, _MOST_MOMENTUM, _GROWTH, _CUT = 0.5, 0.9, 1.05, 1.5
+# The most that momentum multiplies or divides an entry by.
+_MOST_FACTOR = 4
 # An objective below this share of the loss's scale is zero for all purposes.
 _NEGLIGIBLE = 1e-6
 
@@ -39,14 +41,15 @@ class Loss(Protocol):
     """A measure of the error, with the way to lower it."""
 
     @property
+    def multiplies(self) -> bool:
+        """Whether updates are multiplicative, and so could never leave zero."""
+
+    @property
     def scale(self) -> float:
         """The size of the terms that the loss is made of."""
 
     def improve(self, codes: Held, parts: Matrix, so_far: float | None) -> Improved:
         """Better codes for these parts, then better parts. `so_far` is the last loss, if any."""
-
-    def onward(self, parts: Matrix, before: Matrix, momentum: float) -> Matrix:
-        """Valid parts near `parts + momentum * (parts - before)`."""
 
 
 class Descent(NamedTuple):
@@ -65,6 +68,8 @@ def descend(
 ) -> Outcome[Descent]:
     """Iterate until the objective falls by less than the share `tol` in `_WINDOW` iterations."""
 
+    onward = _multiplied_on if loss.multiplies else _added_on
+
     def first() -> Descent:
         unscored = Improved(*start(), np.empty(0), np.inf, np.inf)
         return Descent(unscored, None, _FIRST_MOMENTUM, np.empty(0))
@@ -77,7 +82,7 @@ def descend(
             raise ValueError("The factors have overflowed. Rescale the values.")
         if new.objective > old.objective:
             return Descent(old, None, momentum / _CUT, np.append(history, old.objective))
-        ahead = loss.onward(new.parts, old.parts, momentum) if len(history) else None
+        ahead = onward(new.parts, old.parts, momentum) if len(history) else None
         momentum = min(_MOST_MOMENTUM, momentum * _GROWTH)
         return Descent(new, ahead, momentum, np.append(history, new.objective))
 
@@ -89,3 +94,18 @@ def descend(
         return len(history) > _WINDOW and history[-1 - _WINDOW] - history[-1] <= tol * size
 
     return iterate("NMF", Descent, first, step, max_iter=max_iter, until=finished)
+
+
+def _added_on(parts: Matrix, before: Matrix, momentum: float) -> Matrix:
+    ahead = parts - before
+    ahead *= momentum
+    ahead += parts
+    return np.maximum(ahead, 0, out=ahead)
+
+
+def _multiplied_on(parts: Matrix, before: Matrix, momentum: float) -> Matrix:
+    """The same step among logarithms, which also speeds up tiny entries that want to grow."""
+    factors = np.divide(parts, before, out=np.ones_like(parts), where=before > 0)
+    factors.clip(1 / _MOST_FACTOR, _MOST_FACTOR, out=factors)
+    factors **= momentum
+    return np.multiply(parts, factors, out=factors)

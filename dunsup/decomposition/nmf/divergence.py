@@ -24,11 +24,11 @@ from dunsup.numerics.panels import register_width
 from dunsup.numerics.ratios import BUNDLE, ColumnSums, Terms, padded_width, row_ratios
 from dunsup.numerics.simd import aligned_zeros, fma, load_like, register, total, where_less
 
-_UPDATES, _FIRST_UPDATES, _MOST_UPDATES = 2, 4, 500
+_UPDATES, _FIRST_UPDATES, _MOST_UPDATES = 3, 1, 500
 # A code is found when an update moves less than this share of its row to other components.
 _LEAST_SHARE = 1e-4
 # The least entry of the table or of a mix, so that no product is 0 and every entry can grow again.
-_FLOOR = 1e-10
+_FLOOR = 1e-8
 # Bundles and registers run on past a row's last value by less than this.
 _SLACK = 16
 
@@ -98,6 +98,7 @@ class Divergence(NamedTuple):
     """Lowers the loss of sparse rows."""
 
     problem: Problem
+    multiplies: bool = True
 
     @property
     def scale(self) -> float:
@@ -124,9 +125,6 @@ class Divergence(NamedTuple):
         better = _best_parts(read_only(columns), mixer.table, totals + on_parts.l1, on_parts.l2)
         loss = max(0.0, objective - penalty)
         return Improved(codes, better, totals, loss, loss + penalty + on_parts.of(parts))
-
-    def onward(self, parts: Matrix, before: Matrix, momentum: float) -> Matrix:
-        return np.maximum(parts + momentum * (parts - before), parts / 4)
 
 
 def _sparse(values: Rows) -> scipy.sparse.csr_array:

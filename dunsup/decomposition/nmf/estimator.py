@@ -28,7 +28,7 @@ from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
 from dunsup.estimator.caller import users_level
-from dunsup.estimator.parameters import Count, NonNegative, Rule, Seed
+from dunsup.estimator.parameters import Count, Fraction, NonNegative, Rule, Seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.results import single
@@ -36,7 +36,6 @@ from dunsup.numerics.arrays import Matrix, Rows, Vector
 from dunsup.numerics.projection import Projection
 
 Beta: TypeAlias = Annotated[float, Rule("that is 2 or 1", lambda beta: beta in (1, 2))]
-Ratio: TypeAlias = Annotated[float, Rule("from 0 to 1", lambda x: 0 <= x <= 1)]
 
 _USUAL_COMPONENTS = 10
 # A fit holds about this many float64 arrays of columns x components in the driver.
@@ -74,7 +73,7 @@ class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
     beta_loss : {"frobenius", "kullback-leibler"}, 2 or 1
         Squared errors, or the divergence that suits counts.
     tol : float
-        Stop when five iterations lower the objective by less than this share.
+        Stop when ten iterations lower the objective by less than this share.
     max_iter : int
         The most iterations.
     random_state : int, generator or None
@@ -122,7 +121,7 @@ class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
         random_state: Seed = None,
         alpha_W: NonNegative = 0.0,
         alpha_H: NonNegative | Literal["same"] = "same",
-        l1_ratio: Ratio = 0.0,
+        l1_ratio: Fraction = 0.0,
     ) -> None:
         self.n_components = n_components
         self.init = init

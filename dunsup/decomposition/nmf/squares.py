@@ -120,12 +120,6 @@ class Squares(NamedTuple):
         loss = max(0.0, self.scale - np.vdot(cross, parts) + np.vdot(gram, parts.T @ parts) / 2)
         return Improved(codes, parts, totals, loss, loss + penalty + on_parts.of(parts))
 
-    def onward(self, parts: Matrix, before: Matrix, momentum: float) -> Matrix:
-        ahead = parts - before
-        ahead *= momentum
-        ahead += parts
-        return np.maximum(ahead, parts / 4 if self.multiplies else 0, out=ahead)
-
     def _precision(self, loss: float) -> np.dtype:
         """The loss is a difference of sums of about `scale`, which float32 may not resolve."""
         mean_square = self.problem.squares / self.problem.moments.weight

@@ -19,7 +19,8 @@ Init: TypeAlias = Literal["nndsvd", "nndsvda", "nndsvdar", "random", "custom"]
 
 # Up to this many columns, one pass for their covariance is quicker than iterating.
 _FEW_COLUMNS = 256
-_ROUGHLY = Effort(n_oversamples=10, tol=0.05, n_iter=None)
+# Closer singular vectors lead to no better optima.
+_ROUGHLY = Effort(n_oversamples=10, tol=None, n_iter=2)
 # Entries of a unit vector below this are rounding.
 _ZERO = 1e-6
 # So is a part this much shorter than the longest, since lengths are roots of singular values.
