@@ -63,27 +63,27 @@ def fitted(row: Row, rows: Sequence[Row], width: int) -> Row:
 
 
 def with_corner(
-    rows: list[Row], width: int, gaps: Collection[str], is_quoted: bool, separator: str
+    rows: list[Row], width: int, gaps: Collection[str], separator: str, *, is_quoted: bool
 ) -> list[Row]:
     """The rows, with an empty cell before a header that has none for the rows' names, as in R."""
     start = next(index for index, row in enumerate(rows) if len(row.cells) == width)
     header, body = rows[start - 1], rows[start:]
     if not start or len(header.cells) != width - 1 or not all(header.cells):
         return rows
-    names, cells = [row.cells[0] for row in body], [cell for row in body for cell in row.cells]
-    # Bare decimal commas also make more cells than the header has.
-    if not (is_quoted or separator != "," or any("." in cell for cell in cells)):
+    names, ends = [row.cells[0] for row in body], [row.cells[-1] for row in body]
+    if len(set(names)) < len(names) or not any(ends):
         return rows
-    if len(set(names)) < len(names) or not any(row.cells[-1] for row in body):
-        return rows
-    if names not in ([str(first + i) for i in range(len(names))] for first in (0, 1)):
+    are_counted = any(names == [str(first + i) for i in range(len(names))] for first in (0, 1))
+    if not are_counted:
         with suppress(ValueError):
             if has_header("", body, gaps):
                 return rows
-        if not (is_quoted or kind_of(names, gaps) == "text"):
+    if not is_quoted:
+        # Bare decimal commas also make more cells than the header has.
+        has_points = separator != "," or any("." in "".join(row.cells) for row in body)
+        are_names = are_counted or kind_of(names, gaps) == "text"
+        if not (has_points and are_names and any(is_word(top, gaps) for top in header.cells)):
             return rows
-    if not (is_quoted or any(is_word(cell, gaps) for cell in header.cells)):
-        return rows
     return [*rows[: start - 1], header._replace(cells=["", *header.cells]), *body]
 
 

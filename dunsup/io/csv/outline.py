@@ -136,7 +136,7 @@ def _study(
         return _study(file, head, replace(options, separator=","), gaps, like)
     if options.text is None and options.header is not False:
         is_quoted = head.text[_line_start(head.text, rows[len(rows) // 2].line - 1) :][:1] == b'"'
-        rows = with_corner(rows, width, gaps, is_quoted, dialect.separator)
+        rows = with_corner(rows, width, gaps, dialect.separator, is_quoted=is_quoted)
     first = 0 if options.skip_rows is not None else count_titles(rows, width, gaps)
     if options.text is not None:
         found = (i for i, row in enumerate(rows) if spelling(options.text) in _spellings(row.cells))
@@ -203,8 +203,10 @@ def _dialect(head: Head, options: ReadOptions) -> Dialect:
 
 
 def _evenness(head: Head, dialect: Dialect) -> int:
-    """How many rows have the commonest length."""
-    widths = Counter(len(row.cells) for row in first_rows(dialect, head.records(dialect), 1))
+    """How many rows have the commonest length, but for a header with holes."""
+    rows = [row.cells for row in first_rows(dialect, head.records(dialect), 1)]
+    has_holes = any("" in row[1:-1] and not any(map(cells.is_number, row)) for row in rows[:1])
+    widths = Counter(map(len, rows[has_holes:]))
     return max(widths.values(), default=0)
 
 
