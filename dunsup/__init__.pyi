@@ -13,6 +13,8 @@ from .decomposition import PCA as PCA
 from .decomposition import KernelPCA as KernelPCA
 from .decomposition import TruncatedSVD as TruncatedSVD
 from .decomposition import svd as svd
+from .decomposition.dictionary import DictionaryLearning as DictionaryLearning
+from .decomposition.dictionary import SparseCoder as SparseCoder
 from .density.histogram import HistogramDensity as HistogramDensity
 from .density.kde import KernelDensity as KernelDensity
 from .engine import Dataset as Dataset

@@ -292,7 +292,7 @@ def test_a_bad_value_is_named_with_its_place(case, value, word, layout):
             computed(main_result(case.fit(case.rows), rows))
 
 
-@cases(lambda case: not isinstance(case.model, du.Normalizer))
+@cases(lambda case: get_tags(case.model).requires_fit)
 def test_a_fit_that_fails_leaves_no_model(case):
     model = case.fit(case.rows)
     guidance = case.guidance(case.rows) if case.guidance else {}

@@ -25,6 +25,12 @@ class Moves(NamedTuple):
         distances = np.linalg.norm(gaps, axis=1)
         return cls("cluster", "distance moved", distances * (distances > rounding))
 
+    @classmethod
+    def of_directions(cls, part: str, before: Matrix, after: Matrix) -> Moves:
+        """For parts of length 1."""
+        half_chords = np.linalg.norm(after - before, axis=1) / 2
+        return cls(part, "degrees turned", np.degrees(2 * np.arcsin(half_chords.clip(max=1))))
+
 
 @runtime_checkable
 class Refittable(Protocol):

@@ -71,6 +71,13 @@ class Method(NamedTuple):
         return (inspect.getdoc(self.make) or "").partition("\n")[0]
 
     @property
+    def can_be_typed(self) -> bool:
+        """Whether it needs nothing that only Python can give, such as an array."""
+        parameters = inspect.signature(self.make).parameters
+        needed = (name for name, given in parameters.items() if given.default is given.empty)
+        return all(name in self.options for name in needed)
+
+    @property
     def options(self) -> dict[str, Option]:
         """The parameters that can be typed. The seed defaults to 0, so that jobs repeat."""
         described = docstring_parser.numpydoc.parse(inspect.getdoc(self.make)).params
@@ -110,9 +117,9 @@ class Method(NamedTuple):
 
 
 def methods() -> dict[str, Method]:
-    """Every public estimator, by its name on the command line."""
+    """Every public estimator that can be made from typed options, by its name."""
     kinds = sorted(public_estimators().values(), key=lambda kind: kind.method)
-    return {kind.method: Method(kind) for kind in kinds}
+    return {kind.method: Method(kind) for kind in kinds if Method(kind).can_be_typed}
 
 
 def flag_of(parameter: str) -> str:

@@ -39,7 +39,8 @@ from dunsup.preprocessing.covariance import column_moments
 from dunsup.sampling.draws import sample_by_weight
 
 # The sample gives the first atoms and those that replace the dead, and judges mini-batch fits.
-_SAMPLE_ROWS, _SAMPLE_BYTES, _LEAST_ROWS_AN_ATOM = 4096, 2**23, 2
+_SAMPLE_ROWS, _SAMPLE_BYTES = 4096, 2**23
+_LEAST_ROWS, _LEAST_ROWS_AN_ATOM = 64, 2
 # The statistics that a step holds at once, counting atoms that are being tried as such.
 _STATISTICS_HELD = 5
 
@@ -63,7 +64,7 @@ class DictionaryLearning(SparseCoding):
     n_nonzero_coefs : int, optional
         For "l0", the most atoms in a code. By default a tenth of the columns.
     batch_size : int, optional
-        Learn from batches of this many rows, such as 256, which is much quicker on large inputs.
+        Learn from batches of this many rows, such as 1024, which is much quicker on large inputs.
         By default each step uses all rows.
     max_iter : int
         The most iterations or, with batches, the most times that they add up to all rows.
@@ -242,7 +243,7 @@ class DictionaryLearning(SparseCoding):
         """Check all values. Returns a sample, and the sum of squares of all rows."""
         (weight, mean, squares), _ = column_moments(data)
         size = min(_SAMPLE_ROWS, int(_SAMPLE_BYTES / data.layout.row_bytes))
-        size = max(size, _LEAST_ROWS_AN_ATOM * self._n_atoms(data.n_features))
+        size = max(size, _LEAST_ROWS, _LEAST_ROWS_AN_ATOM * self._n_atoms(data.n_features))
         sample = sample_by_weight(data, size, weight, branch(seed, "sample"))
         return sample, float(squares.sum() + weight * (mean @ mean))
 

@@ -19,7 +19,7 @@ from dunsup.engine import Block, Dataset, iterate
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.streams import branch
 from dunsup.sampling.batches import Batches
-from dunsup.sampling.draws import Sample
+from dunsup.sampling.draws import draw_evenly
 
 # Old codes were made for worse atoms, so about one in this many of the rows seen is remembered.
 _FORGETTING = 16
@@ -27,7 +27,7 @@ _FORGETTING = 16
 _LEAST_ROWS_AN_ATOM = 4
 # An atom is dead when what is remembered of the rows that used it is less than this much of a row.
 _DEAD = 0.1
-_WARM_UP_SIZE, _WARM_UP_ROWS, _WARM_UP_EPOCHS = 256, 2**16, 30
+_WARM_UP_SIZES, _WARM_UP_BATCHES, _WARM_UP_ROWS, _WARM_UP_EPOCHS = (256, 1024), 64, 2**16, 30
 
 
 class Running(NamedTuple):
@@ -121,16 +121,20 @@ class Stepping(NamedTuple):
 
     def warm_up(self, start: Callable[[], Running], n_atoms: int) -> Matrix:
         """Atoms for a batch fit to start from. A few batches get further than many passes."""
+        size = int(np.clip(self.data.n_rows // _WARM_UP_BATCHES, *_WARM_UP_SIZES))
         # Moving the atoms must not take much longer than coding the batch.
-        size = max(_WARM_UP_SIZE, n_atoms, self.data.schema.sparse * self.data.n_features // 16)
+        size = max(size, n_atoms, self.data.schema.sparse * self.data.n_features // 16)
         epochs = min(_WARM_UP_EPOCHS, _WARM_UP_ROWS / self.data.n_rows)
         return self.until_converged(start, size, epochs).running.atoms
 
     def _one_round(self, batches: Batches, old: Rounds) -> Rounds:
         sample, learner = self.sample, self.learner
         key = branch(self.seed, "round", len(old.objectives))
-        steps = partial(_steps, learner, batches, key, old.running)
-        running = batches.draw_round(self.data, key, steps)
+        # To remember more than all rows would only slow the fit down.
+        running, most = old.running, 1 - batches.share / batches.per_round
+        # The steps are taken here and not in a task, since a batch is shared among the threads.
+        for rows in batches.split(self.data.sum(draw_evenly, key, batches.share), key):
+            running = running.after(rows, rows, learner, most)
         objective = costs_of(sample, running.atoms, learner.rule).objective
         goal = old.objectives.min(initial=np.inf) / (1 + self.tol)
         if objective >= goal:
@@ -139,11 +143,3 @@ class Stepping(NamedTuple):
         n_idle = 0 if objective < goal else old.n_idle + batches.per_round
         objectives = np.append(old.objectives, objective)
         return Rounds(running, objectives, n_idle, len(objectives) * batches.share)
-
-
-def _steps(learner: Learner, batches: Batches, seed: int, state: Running, drawn: Sample) -> Running:
-    # To remember more than all rows would only slow the fit down.
-    most = 1 - batches.share / batches.per_round
-    for rows in batches.split(drawn, seed):
-        state = state.after(rows, rows, learner, most)
-    return state

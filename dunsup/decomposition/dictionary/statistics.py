@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -15,8 +17,15 @@ from dunsup.decomposition.dictionary.coding import (
     scratch_bytes,
 )
 from dunsup.engine import Block, Dataset
+from dunsup.engine.merging import merge
+from dunsup.engine.team import in_parts
 from dunsup.numerics.arrays import Matrix, Rows, Vector, canonical, require_finite
 from dunsup.numerics.compiling import kernel
+
+# A batch is cut by its size alone, so that the number of threads changes no bit.
+_PART_ROWS, _MOST_PARTS, _PARTS_BYTES = 256, 16, 2**25
+# With fewer rows x atoms than this, waking the threads takes longer than they save.
+_WORTH_SHARING = 2**16
 
 
 class Costs(NamedTuple):
@@ -71,18 +80,12 @@ class Statistics(NamedTuple):
 
 def costs_of(rows: Block | Dataset, atoms: Matrix, rule: Rule) -> Costs:
     """Code float rows, and sum the costs."""
-    if isinstance(rows, Block):
-        return _costs(rows, Coder.of(atoms, rule, scipy.sparse.issparse(rows.values)))
-    coder = Coder.of(atoms, rule, rows.schema.sparse)
-    return rows.sum(_costs, coder, scratch=_scratch(rows, len(atoms)))
+    return _summed(_costs, rows, atoms, rule, 8 * len(atoms))
 
 
 def statistics_of(rows: Block | Dataset, atoms: Matrix, rule: Rule) -> Statistics:
     """Code float rows, and sum all that a step needs."""
-    if isinstance(rows, Block):
-        return _statistics(rows, Coder.of(atoms, rule, scipy.sparse.issparse(rows.values)))
-    coder, nbytes = Coder.of(atoms, rule, rows.schema.sparse), statistics_bytes(*atoms.shape)
-    return rows.sum(_statistics, coder, scratch=_scratch(rows, len(atoms)), statistic_bytes=nbytes)
+    return _summed(_statistics, rows, atoms, rule, statistics_bytes(*atoms.shape))
 
 
 def statistics_bytes(n_atoms: int, n_columns: int) -> int:
@@ -90,9 +93,31 @@ def statistics_bytes(n_atoms: int, n_columns: int) -> int:
     return 8 * n_atoms * (n_atoms + n_columns)
 
 
-def _scratch(data: Dataset, n_atoms: int) -> int:
-    shape = n_atoms, data.n_features
-    return coder_bytes(*shape) + scratch_bytes(*shape, data.schema.sparse, data.layout.block_rows)
+def _summed(
+    summing: Callable[[Block, Coder], Any],
+    rows: Block | Dataset,
+    atoms: Matrix,
+    rule: Rule,
+    nbytes: int,
+) -> Any:
+    """A pass over a data set, or a block's parts on this process's threads."""
+    if isinstance(rows, Dataset):
+        (n_atoms, n_columns), sparse = atoms.shape, rows.schema.sparse
+        scratch = scratch_bytes(n_atoms, n_columns, sparse, rows.layout.block_rows)
+        scratch += coder_bytes(n_atoms, n_columns)
+        coder = Coder.of(atoms, rule, sparse)
+        return rows.sum(summing, coder, scratch=scratch, statistic_bytes=nbytes)
+    coder = Coder.of(atoms, rule, scipy.sparse.issparse(rows.values))
+    n_parts = min(round(rows.n_rows / _PART_ROWS), _MOST_PARTS, _PARTS_BYTES // nbytes)
+    if n_parts <= 1 or rows.n_rows * len(atoms) < _WORTH_SHARING:
+        return summing(rows, coder)
+    weights = rows.weights_or_ones()
+
+    def of_part(part: int) -> Any:
+        span = slice(rows.n_rows * part // n_parts, rows.n_rows * (part + 1) // n_parts)
+        return summing(Block(rows.values[span], weights[span]), coder)
+
+    return reduce(merge, in_parts(of_part, n_parts))
 
 
 def _costs(block: Block, coder: Coder) -> Costs:

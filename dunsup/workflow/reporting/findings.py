@@ -26,6 +26,7 @@ from dunsup.workflow.reporting.subject import Subject
 
 _MOST_CARDS, _MOST_COMPONENTS, _MOST_BARS = 60, 6, 60
 _MOST_IMAGES = 20
+_MOST_SMALL_IMAGES, _SMALL_IMAGE = 64, 32 * 32
 _TABLE_COLUMNS, _TRAITS, _WORDS = 8, 5, 10
 # A mean that is fewer standard deviations than this from that of all rows sets nothing apart.
 _LEAST_DEVIATION = 0.1
@@ -258,8 +259,9 @@ def _add_variance(found: Findings, step: Any) -> None:
 def _add_components(found: Findings, step: Any, shares: Vector, whole: str) -> None:
     signed = bool(step.components_.min() < 0)
     if step.grid is not None and len(step.grid.shape) == 2:
-        images = step.grid.unflatten(step.components_[:_MOST_IMAGES])
-        names = [f"{i} · {share:.1%}" for i, share in enumerate(shares[:_MOST_IMAGES])]
+        count = _MOST_SMALL_IMAGES if step.grid.size <= _SMALL_IMAGE else _MOST_IMAGES
+        images = step.grid.unflatten(step.components_[:count])
+        names = [f"{i} · {share:.1%}" for i, share in enumerate(shares[:count])]
         colours = ", blue above zero and red below" * signed
         caption = f"Each component's weights{colours}, and its share of the {whole}."
         found.pictures.append(Gallery("Components", upright(images, step.grid), names, caption))

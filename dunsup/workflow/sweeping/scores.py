@@ -11,6 +11,7 @@ import numpy as np
 
 from dunsup.cluster.centroids import CentroidModel
 from dunsup.decomposition import NMF, KernelPCA
+from dunsup.decomposition.dictionary import DictionaryLearning
 from dunsup.decomposition.matching import MatchedComponents
 from dunsup.engine import Dataset, aside
 from dunsup.engine.inputs import as_dataset
@@ -128,6 +129,10 @@ def _has_clusters(estimator: Any) -> bool:
     return has_labels(estimator) and not isinstance(estimator, Classifier)
 
 
+def _learns_atoms(estimator: Any) -> bool:
+    return isinstance(estimator, DictionaryLearning)
+
+
 def _finds_its_clusters(estimator: Any) -> bool:
     """Whether the number of clusters follows from the data."""
     return isinstance(estimator, Clusterer) and getattr(estimator, "n_clusters", None) is None
@@ -235,6 +240,10 @@ SCORES = {
         "lowest",
         bends=True,
     ),
+    "residual_share": Score(
+        _learns_atoms, lambda model, _: model.residual_share_, "lowest", bends=True
+    ),
+    "nonzero_share": Score(_learns_atoms, lambda model, _: model.nonzero_share_, None),
     "explained_variance": Score(
         lambda estimator: isinstance(estimator, MatchedComponents | KernelPCA),
         lambda model, _: model.explained_variance_ratio_.sum(),
