@@ -38,9 +38,10 @@ class CoTraining(LearnerModel):
     ----------
     estimator : classifier, optional
         Any scikit-learn classifier with `predict_proba`. The default is a logistic regression.
-    views : list, optional
-        Two lists of columns, by number, name, span (0:76) or pattern (title_*). If there is one,
-        the second has all other columns. The default is the first and the second half.
+    views : list or str, optional
+        Two lists of columns, or text such as "a,b;c,d". Columns go by number, name, span (0:76) or
+        pattern (title_*). If there is one list, the second has all other columns. The default is
+        the first and the second half.
     n_rounds : int
         The number of rounds. With 0, each view learns from the labelled rows alone.
     pool_size : int
@@ -79,7 +80,7 @@ class CoTraining(LearnerModel):
         self,
         estimator: BaseEstimator | None = None,
         *,
-        views: list[Any] | tuple[Any, ...] | None = None,
+        views: list[Any] | tuple[Any, ...] | str | None = None,
         n_rounds: CountOrZero = 10,
         pool_size: Count = 5000,
         standardize: Standardize = "auto",
@@ -94,7 +95,7 @@ class CoTraining(LearnerModel):
 
     def stored_parameters(self) -> dict[str, Any]:
         parameters = super().stored_parameters()
-        if not all(map(_is_plain, self.views or ())):
+        if not (isinstance(self.views, str) or all(map(_is_plain, self.views or ()))):
             parameters["views"] = [view.tolist() for view in self.views_]
         return parameters
 

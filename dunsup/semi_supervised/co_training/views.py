@@ -22,6 +22,8 @@ def columns_of(views: Any, names: Sequence[str] | None, n_columns: int) -> list[
         raise ValueError("Two views take two columns, and the rows have 1 feature(s).")
     if views is None:
         views = [range(n_columns // 2)]
+    elif isinstance(views, str):
+        views = [[item.strip() for item in view.split(",")] for view in views.split(";")]
     if len(views) not in (1, 2) or any(isinstance(view, numbers.Number) for view in views):
         raise ValueError(
             'views must be two lists of columns, such as [[0, 1], [2, 3]] or [["a"], ["b", "c"]], '
