@@ -139,7 +139,7 @@ def _fitted(
         steps[-1].fit(data, **guidance)
         return steps, None, None
     in_its_order, _ = recipe.earlier.row_results(data)
-    return steps, steps[-1].fit_from(recipe.earlier, in_its_order), None
+    return steps, steps[-1].fit_from(recipe.earlier, in_its_order, **guidance), None
 
 
 def _model_of(steps: Sequence[Any]) -> Any:

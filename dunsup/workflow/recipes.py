@@ -141,7 +141,7 @@ class Recipe:
 
 def require_refittable(step: Any) -> None:
     """Raise unless a fit of this step can start from an earlier one."""
-    if not isinstance(step, Refittable) or is_guided(step):
+    if not isinstance(step, Refittable):
         raise ValueError(f"{step.method} cannot start from an earlier model. Fit it afresh.")
 
 

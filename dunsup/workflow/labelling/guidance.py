@@ -20,6 +20,7 @@ from dunsup.io.formats import by_suffix
 from dunsup.io.sparse.rows import SparseInput
 from dunsup.io.spelling import respelt
 from dunsup.semi_supervised.base import Guided
+from dunsup.semi_supervised.kmeans.constraints import Contradiction
 from dunsup.workflow.labelling.classes import LabelFile, labels_of
 from dunsup.workflow.labelling.matching import InputRows
 from dunsup.workflow.labelling.pairs import pairs_of
@@ -128,7 +129,14 @@ class Guide:
             yield {"y": self.labels(rows)}
             return
         links, key = self._guidance.links, rows.key(self.reading.ids, self.columns)
-        yield {name: pairs_of(_files([path]), rows, key) for name, path in links.items()}
+        try:
+            yield {name: pairs_of(_files([path]), rows, key) for name, path in links.items()}
+        except Contradiction as error:
+            numbers = rows.as_read(error.rows)
+            ids = rows.cells(numbers, [key])[key] if key else map(str, numbers)
+            raise ValueError(
+                error.worded(dict(zip(error.rows, ids, strict=True)).__getitem__)
+            ) from None
 
     def without_labels(self, data: Dataset) -> Dataset:
         """The rows with only the ids that were asked for."""

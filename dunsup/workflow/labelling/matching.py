@@ -52,12 +52,10 @@ class InputRows:
         """The one id by which pairs name rows, or None if they go by their numbers."""
         ids = [f.name for f in self.data.schema.ids or () if is_id(f) and f.name not in labelling]
         if asked is None:
-            ids = [name for name in ids if name.lower() == "id"] or ids
-        if ids == ["file", "row"] or len(ids) < 2:
-            return ids[0] if len(ids) == 1 else None
-        raise ValueError(
-            f"A pair names rows by one id, and the input has {listed(ids)}. Name it in --ids."
-        )
+            ids = [] if ids == ["file", "row"] else sorted(ids, key=lambda n: n.lower() != "id")[:1]
+        if len(ids) > 1:
+            raise ValueError(f"A pair names each row by one id, and --ids has {listed(ids)}.")
+        return ids[0] if ids else None
 
     def kept(self, rows: Vector) -> Vector:
         """The numbers that these rows have among those that were kept, or `UNKNOWN`."""

@@ -1,0 +1,248 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+import dunsup as du
+
+KINDS = np.array(["bee", "cat", "Zebra"])
+FIT = "fit seeded-kmeans pool.csv --standardize --write out.csv --overwrite"
+
+
+@pytest.fixture
+def pool(people):
+    """pool.csv: the people, of whom 30 have a `kind`. The table has each one's `truth`."""
+    table = people.drop(columns="w")
+    truth = KINDS[(table[["age", "income", "rate"]] / [1, 1000, 0.01]).to_numpy().argmax(axis=1)]
+    table.assign(kind=np.where(table.index < 30, truth, "")).to_csv("pool.csv", index=False)
+    return table.assign(truth=truth)
+
+
+def read(name):
+    return pd.read_csv(name, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+
+
+def test_a_column_of_words_with_gaps_labels_every_row(dunsup, pool):
+    told = dunsup(
+        "fit semi-gmm pool.csv --labels kind --ids user -o m.zarr --write out.csv --with "
+        "probabilities --report r.html"
+    )
+    assert "Labelled rows: 30. Classes: Zebra" in told.err
+    found = read("out.csv")
+    assert list(found) == ["user", "label", *(f"probability_{kind}" for kind in sorted(KINDS))]
+    assert found["label"].tolist() == pool["truth"].tolist()
+    assert "Class Zebra" in Path("r.html").read_text()
+    pool.drop(columns="truth").to_csv("new.csv", index=False)
+    dunsup("apply m.zarr new.csv -o new.parquet")
+    assert pd.read_parquet("new.parquet")["label"].tolist() == pool["truth"].tolist()
+    dunsup("apply m.zarr new.csv -o new.zarr")
+    assert (
+        np.asarray(du.read("new.zarr")).tolist()
+        == np.searchsorted(sorted(KINDS), pool["truth"]).tolist()
+    )
+    assert "Zebra, bee, cat" in dunsup("apply m.zarr new.csv -o new.npy").err
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["3", "7.0", " 3 ", "", "NA", "?"], [3, 7]),
+        (["3", "7", "3", "-1", "-1", "-1"], [3, 7]),
+        (["-1", "1", "-1", "", "", ""], [-1, 1]),
+        (["spam", "Ham", "Spam ", "-1", "NA", "n/a"], ["Ham", "spam"]),
+        (["NA", "DK", "NA", "", "", ""], ["DK", "NA"]),
+        (["none", "crack", "none", "", "?", ""], ["crack", "none"]),
+    ],
+)
+def test_labels_are_read_as_they_were_meant(dunsup, pool, cells, classes):
+    pool.assign(kind=np.resize(cells, 600)).drop(columns="truth").to_csv("pool.csv", index=False)
+    dunsup(f"{FIT} --labels KIND -o m.zarr")
+    model = du.load("m.zarr")
+    assert model[-1].classes_.tolist() == classes
+    assert sorted(model[-1].class_count_) == [100, 200]
+    assert list(model[0].feature_names_in_) == ["age", "income", "rate"]
+
+
+def test_a_labelled_row_keeps_its_label_also_beside_extras(dunsup, pool):
+    table = read("pool.csv")
+    table.loc[0, "kind"] = odd = next(kind for kind in KINDS if kind != table["kind"][0])
+    table.to_csv("pool.csv", index=False)
+    dunsup(f"{FIT} --labels kind --with distance")
+    assert read("out.csv")["label"].tolist() == [odd, *pool["truth"][1:]]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda few: few.to_csv("few.csv", index=False),
+        lambda few: few.assign(user=few["user"].astype(int)).to_csv(
+            "few.csv", sep=";", index=False
+        ),
+        lambda few: few[["truth", "user"]].to_csv("few.csv", index=False, encoding="utf-8-sig"),
+        lambda few: few["truth"].rename_axis("Row").to_csv("few.csv"),
+        lambda few: pd.concat([few, few]).rename(columns=str.upper).to_csv("few.csv", index=False),
+    ],
+)
+def test_a_file_of_labels_is_matched_by_id(dunsup, pool, saved):
+    saved(pool[["user", "truth"]].iloc[590:100:-17])
+    dunsup(f"{FIT} --labels few.csv")
+    assert read("out.csv")["label"].tolist() == pool["truth"].tolist()
+
+
+def test_a_numeric_key_of_a_label_file_and_its_namesake_are_no_features(dunsup, pool):
+    table = pool.assign(user=np.arange(600)[::-1] + 1000, truth=pd.factorize(pool["truth"])[0])
+    table.to_parquet("pool.parquet")
+    table[["user", "truth"]][:30].to_csv("few.csv", index=False)
+    dunsup("fit seeded-kmeans pool.parquet --labels few.csv --standardize -o m.zarr")
+    model = du.load("m.zarr")
+    assert list(model[0].feature_names_in_) == ["age", "income", "rate"]
+    assert model[-1].class_count_.sum() == 30
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "user,label\n0001,bee\nnobody,cat\n",
+            'few.csv, line 3: no row of the input has the user "nobody"',
+        ),
+        (
+            "user,label\n0001,bee\n0002,cat\n1,cat\n",
+            'The user "0001" has two labels: "bee" in few.csv, line 2 and "cat" in few.csv, line 4',
+        ),
+        ("user,label\n0001,\n", 'few.csv has no labels. Fill in its column "label"'),
+        ("user,label\n0001,bee\n0002,Bee\n", 'one class, "bee"'),
+        ("0001,bee\n0002,cat\n", "Its first line must name an id"),
+        ("row,label\n600,bee\n", "no row of the input has"),
+    ],
+)
+def test_a_bad_file_of_labels_is_refused_with_the_cause(dunsup, pool, text, message):
+    Path("few.csv").write_text(text)
+    assert message in dunsup("fit semi-gmm pool.csv --labels few.csv", 1).err
+
+
+def test_mistaken_options_are_refused(dunsup, pool):
+    assert "needs --labels" in dunsup("fit semi-gmm pool.csv", 1).err
+    assert 'nearest name is "kind"' in dunsup("fit semi-gmm pool.csv --labels kinds", 1).err
+    assert "continuous" in dunsup("fit semi-gmm pool.csv --labels age", 1).err
+    assert "takes no labels" in dunsup("fit kmeans pool.csv --labels pool.csv", 1).err
+    assert "is for constrained" in dunsup("fit kmeans pool.csv --must-link pool.csv", 1).err
+    assert "--fit-rows" in dunsup("fit semi-gmm pool.csv --labels kind --fit-rows 99", 1).err
+    pool.assign(kind=np.resize([-1, 1], 600)).to_csv("pool.csv", index=False)
+    assert "only labels are -1 and +1" in dunsup("fit semi-gmm pool.csv --labels kind", 1).err
+
+
+def in_a_spreadsheet(id):
+    """What Excel saves of a cell."""
+    if id.isdigit():
+        return f"{int(id):.5E}" if len(id.lstrip("0")) > 11 else str(int(id))
+    return pd.Timestamp(id).strftime("%-d/%-m/%Y") if id[0].isdigit() else id
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        None,
+        [f"{i:05}" for i in range(600)],
+        [str(1234567890123456789 + i) for i in range(600)],
+        pd.date_range("2020-01-01", periods=600).strftime("%Y-%m-%d"),
+        [f"=Žofie {i}" for i in range(600)],
+        ["same"] * 600,
+    ],
+)
+def test_a_query_filled_in_with_a_spreadsheet_is_taken_as_it_is(dunsup, pool, ids):
+    table = pool[["age", "income", "rate"]].copy()
+    table.loc[[3, 50], "age"] = np.nan
+    table.assign(**{} if ids is None else {"user": ids}).to_csv("pool.csv", index=False)
+    seen, given = set(), []
+    for name in "first.csv", "second.csv":
+        labels = f"--labels {','.join(given)}" * bool(given)
+        dunsup(f"query pool.csv --standardize --missing drop -n 9 -o {name} {labels}")
+        sheet = read(name)
+        rows = sheet["row_number"].astype(int)
+        assert (sheet["label"] == "").all() and len(set(rows) - seen - {3, 50}) == 9
+        assert ("guess" in sheet) == bool(given)
+        np.testing.assert_array_equal(sheet["age"].astype(float), table["age"][rows])
+        sheet["label"] = pool["truth"][rows].to_numpy()
+        sheet["age"] = sheet["age"].astype(float).round(4)
+        if ids is not None:
+            assert not sheet["user"].str.startswith("=").any()
+            sheet["user"] = sheet["user"].map(in_a_spreadsheet)
+        sheet.iloc[::-1].to_csv(
+            name,
+            index=False,
+            sep=";",
+            decimal=",",
+            encoding="cp1252",
+            errors="replace",
+            lineterminator="\r\n",
+        )
+        seen |= set(rows)
+        given.append(name)
+    dunsup(f"{FIT} --missing drop --labels {','.join(given)}")
+    assert read("out.csv")["label"].tolist() == pool["truth"].mask(table["age"].isna(), "").tolist()
+
+
+def test_a_query_follows_its_ids_when_the_pool_changes_or_says_that_it_cannot(dunsup, pool):
+    for columns, status in (["user", "age", "income", "rate"], 0), (["age", "income", "rate"], 1):
+        pool[columns].to_csv("pool.csv", index=False)
+        dunsup("query pool.csv --standardize -n 9 -o ask.csv --overwrite")
+        sheet = read("ask.csv")
+        sheet["label"] = pool["truth"][sheet["row_number"].astype(int)].to_numpy()
+        sheet.to_csv("ask.csv", index=False)
+        pool[columns][::-1].to_csv("pool.csv", index=False)
+        told = dunsup(f"{FIT} --labels ask.csv", status)
+    assert "Has the input changed?" in told.err
+    assert read("out.csv")["label"].tolist() == pool["truth"][::-1].tolist()
+
+
+def test_a_query_shows_documents_and_numbers_the_rows_of_an_array(dunsup, pool):
+    texts = [f"{kind} {kind}s food" for kind in pool["truth"]]
+    pd.DataFrame({"text": texts, "kind": read("pool.csv")["kind"]}).to_json(
+        "posts.jsonl", orient="records", lines=True
+    )
+    dunsup("query posts.jsonl --text --labels kind -n 2 -o ask.csv")
+    for _, entry in read("ask.csv").iterrows():
+        assert (entry["text"], entry["kind"]) == (texts[int(entry["row_number"])], "")
+    zarr.create_array("pool.zarr", data=pool[["age", "income", "rate"]].to_numpy())
+    dunsup("query pool.zarr -n 5 -o rows.csv")
+    assert list(read("rows.csv")) == ["row_number", "label"]
+
+
+def test_constraints_come_from_files_of_id_pairs(dunsup, pool):
+    (a, b), (c,) = (
+        pool["user"][pool["truth"] == "bee"][:2],
+        pool["user"][pool["truth"] == "cat"][:1],
+    )
+    Path("must.csv").write_text(f"first,second\n{a},{c}\n")
+    Path("cannot.csv").write_text(f"{a},{b}\n")
+    fit = "fit constrained-kmeans pool.csv --standardize --n-clusters 3 --must-link must.csv"
+    dunsup(f"{fit} --cannot-link cannot.csv --write out.csv --with distance")
+    label = read("out.csv").set_index("user")["label"]
+    assert label[a] == label[c] != label[b]
+    Path("cannot.csv").write_text(f"{c},{a}\n")
+    told = dunsup(f"{fit} --cannot-link cannot.csv", 1)
+    assert a in told.err and c in told.err
+    Path("cannot.csv").write_text(f"{a},{b}\n{a},nobody\n")
+    assert "cannot.csv, line 2: no row" in dunsup(f"{fit} --cannot-link cannot.csv", 1).err
+
+
+def test_a_sweep_scores_a_classifier_by_labels_that_it_hides(dunsup, pool):
+    dunsup(
+        "sweep label-spreading pool.csv --labels kind --standardize --vary n-neighbors=5,9 -o s.csv"
+    )
+    assert pd.read_csv("s.csv")["accuracy"].tolist() == [1, 1]
+
+
+def test_a_job_fits_again_when_its_labels_change(dunsup, pool):
+    Path("job.toml").write_text(
+        '[input]\nfiles = "pool.csv"\nlabels = "few.csv"\nstandardize = true\n'
+        '[[steps]]\nmethod = "seeded-kmeans"\n[output]\nmodel = "m.zarr"\n'
+    )
+    for count in 20, 25:
+        pool[["user", "truth"]][:count].to_csv("few.csv", index=False)
+        dunsup("run job.toml")
+        assert du.load("m.zarr")[-1].class_count_.sum() == count
+    assert "Nothing to do" in dunsup("run job.toml").err
