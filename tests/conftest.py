@@ -24,12 +24,12 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def cluster_address():
+def cluster():
     with local_cluster(2) as cluster:
-        yield cluster.scheduler_address
+        yield cluster
 
 
 @pytest.fixture
-def on_cluster(cluster_address):
+def on_cluster(cluster):
     """`with on_cluster() as client:` runs its body on two worker processes."""
-    return lambda: distributed.Client(cluster_address)
+    return lambda: distributed.Client(cluster)

@@ -31,7 +31,7 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)"""
 def local_cluster(
     n_workers: int, threads_per_worker: int = 1, dashboard: int | None = None
 ) -> Iterator[distributed.LocalCluster]:
-    """Worker processes that listen on loopback only."""
+    """Worker processes that listen on loopback only, and to no other user of the machine."""
     options = dashboard_options(dashboard)
     preloads = [_LEAVE_SIGNALS_TO_CLIENT] if hasattr(os, "setpgid") else []
     with (
@@ -41,6 +41,7 @@ def local_cluster(
             n_workers=n_workers,
             threads_per_worker=threads_per_worker,
             host=LOOPBACK,
+            security=distributed.Security.temporary(),
             dashboard_address=options.pop("dashboard_address"),
             worker_dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs=options,

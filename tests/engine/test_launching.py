@@ -5,7 +5,9 @@ import stat
 import subprocess
 from pathlib import Path
 
+import dask
 import dask.config
+import distributed
 import pytest
 
 import dunsup as du
@@ -14,6 +16,7 @@ from dunsup.engine.launching import batch
 from dunsup.engine.launching.config import Joined, Local, Pbs, Slurm, Ssh, read_config
 from dunsup.engine.launching.fleet import Fleet
 from dunsup.engine.launching.tls import Credentials
+from dunsup.engine.local import LOOPBACK
 from tests.rows import blobs, in_blocks
 
 SHIPPED = Path(__file__).parents[2] / "cluster_configs"
@@ -72,14 +75,34 @@ def test_a_wrong_configuration_is_refused_with_its_place(saved, text, message):
         read_config(saved(text))
 
 
-def test_a_running_scheduler_is_joined_with_the_files_settings(cluster_address, saved):
-    config = saved(f"kind: running\naddress: {cluster_address}\ndask: {{dunsup.block-size: 1MB}}")
-    for given, block_size in [(config, 10**6), (cluster_address, 2**25)]:
-        with du.connect(given) as client:
-            assert settings.block_size() == block_size
-            assert du.StandardScaler().fit(in_blocks(blobs(), 3)).n_rows_ == 600
-            assert len(client.nthreads()) == 2
-        assert client.status == "closed"
+def test_a_running_scheduler_is_joined_with_the_files_settings(saved):
+    places = {"host": LOOPBACK, "worker_dashboard_address": f"{LOOPBACK}:0"}
+    with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        distributed.LocalCluster(
+            n_workers=1, dashboard_address=f"{LOOPBACK}:0", **places
+        ) as running,
+    ):
+        address = running.scheduler_address
+        config = saved(f"kind: running\naddress: {address}\ndask: {{dunsup.block-size: 1MB}}")
+        for given, block_size in [(config, 10**6), (address, 2**25)]:
+            with du.connect(given) as client:
+                assert settings.block_size() == block_size
+                assert du.StandardScaler().fit(in_blocks(blobs(), 3)).n_rows_ == 600
+                assert len(client.nthreads()) == 1
+            assert client.status == "closed"
+
+
+def test_local_workers_answer_nobody_who_lacks_their_key(cluster):
+    assert all(each.address.startswith("tls://") for each in cluster.scheduler.workers.values())
+    own = Credentials.new()
+    stranger = distributed.Security(
+        tls_ca_file=cluster.security.tls_ca_file,
+        tls_client_cert=own.certificate,
+        tls_client_key=own.key,
+    )
+    with pytest.raises(OSError, match="Timed out|alert|closed"):
+        distributed.Client(cluster.scheduler_address, security=stranger, timeout=0.5)
 
 
 def test_the_pbs_job_script_books_what_was_asked_and_holds_no_key(tmp_path):

@@ -14,12 +14,7 @@ class Credentials(NamedTuple):
 
     @classmethod
     def new(cls) -> "Credentials":
-        try:
-            made = Security.temporary()
-        except ImportError:
-            raise ValueError(
-                'A cluster across hosts needs the extra "cluster" of dunsup. Install it.'
-            ) from None
+        made = Security.temporary()
         return cls(made.tls_ca_file, made.tls_client_key)
 
     def stored_in(self, folder: Path) -> Security:
