@@ -246,3 +246,8 @@ def test_a_job_fits_again_when_its_labels_change(dunsup, pool):
         dunsup("run job.toml")
         assert du.load("m.zarr")[-1].class_count_.sum() == count
     assert "Nothing to do" in dunsup("run job.toml").err
+
+
+def test_views_are_typed_with_a_semicolon_between(dunsup, pool):
+    dunsup("fit co-training pool.csv --labels kind --views 'age,rate;income' -o m.zarr")
+    assert [view.tolist() for view in du.load("m.zarr").views_] == [[0, 2], [1]]

@@ -9,11 +9,10 @@ from dunsup.cluster.hierarchy.merges import Merges
 from dunsup.cluster.hierarchy.nearby import N_LISTED
 from dunsup.cluster.hierarchy.pairwise import pairwise_linkage
 from dunsup.cluster.hierarchy.spanning import spanning_tree
-from dunsup.cluster.summarised import PRACTICAL_BYTES, PRACTICAL_SECONDS
 from dunsup.neighbours.affinity import search_seconds
 from dunsup.neighbours.metrics import Space
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR
-from dunsup.neighbours.summaries import Summaries
+from dunsup.neighbours.summaries import PRACTICAL_BYTES, PRACTICAL_SECONDS, Summaries
 
 Linkage: TypeAlias = Literal["ward", "single", "complete", "average", "centroid"]
 
