@@ -46,11 +46,10 @@ class Option(NamedTuple):
         # Where there are names to choose from, a lone word is more likely a wrong one than a list.
         if list[str] in self.kinds and (not words or "," in text or text.startswith("@")):
             return items([text])
-        if any(get_origin(kind) is tuple for kind in self.kinds) and (
-            "," in text or int not in self.kinds
-        ):
-            with suppress(ValueError):
-                return tuple(map(int, items([text])))
+        for kind in self.kinds:
+            if get_origin(kind) is tuple and ("," in text or int not in self.kinds):
+                with suppress(ValueError):
+                    return tuple(map(get_args(kind)[0], items([text])))
         for kind in (int, float):
             if kind in self.kinds:
                 with suppress(ValueError):
@@ -133,7 +132,7 @@ def _bare(annotation: Any) -> Any:
 
 def _can_be_typed(kind: Any) -> bool:
     if get_origin(kind) is tuple:
-        return get_args(kind)[0] is int
+        return get_args(kind)[0] in (int, float)
     return kind in (int, float, str, list[str], *_TYPED_WORDS) or _is_literal(kind)
 
 

@@ -138,11 +138,12 @@ def test_typical_documents_are_quoted(last, typical, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", public_estimators())
 def test_every_estimator_has_a_report(name, tmp_path):
-    model = public_estimators()[name]()
+    model = du.SparseCoder(np.eye(6)) if name == "SparseCoder" else public_estimators()[name]()
+    y = {0: "a", 1: "b"} if hasattr(model, "least_classes") else None
     sizes = {"n_clusters": 3, "n_components": 3, "max_iter": 3, "eps": 3.0, "weights": np.ones(6)}
     model.set_params(**{key: sizes[key] for key in sizes.keys() & model.get_params()})
     X = ["cat dog", "bond stock cat"] * 30 if name == "CountVectorizer" else COUNTS
-    assert re.search(r"(rows|documents) 60 ", page(model.fit(X), X, tmp_path))
+    assert re.search(r"(rows|documents) 60 ", page(model.fit(X, y), X, tmp_path))
     du.save(model, tmp_path / "model.zarr")
     assert model.method in page(tmp_path / "model.zarr", X, tmp_path)
 

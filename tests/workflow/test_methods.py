@@ -78,10 +78,14 @@ def test_every_method_explains_its_options_and_runs_with_none(name, tmp_path, mo
         xarray = pytest.importorskip("xarray")
         maps = xarray.DataArray(counts.reshape(60, 3, 4), {"lat": [0, 30, 60]}, ["t", "lat", "lon"])
         maps.to_netcdf(rows := "a.nc", engine="h5netcdf")
-    assert main(["fit", name, rows, "-o", "m.zarr", "--write", "first.npy"]) == 0
+    Path("few.csv").write_text("row,label\n0,4\n1,7\n")
+    labels = ["--labels", "few.csv"] * hasattr(methods()[name].make, "least_classes")
+    assert main(["fit", name, rows, *labels, "-o", "m.zarr", "--write", "first.npy"]) == 0
     assert main(["show", "m.zarr", "--json"]) == main(["show", "m.zarr"]) == 0
     assert main(["apply", "m.zarr", rows, "-o", "again.npy"]) == 0
     again, first = np.load("again.npy"), np.load("first.npy")
     if name == "neighbors":  # In a fit a row is not its own neighbour, so the distances shift.
         again, first = again[:, 6:], first[:, 5:-1]
+    if labels:  # Labelled rows keep their labels in a fit.
+        again, first = again[2:], first[2:]
     np.testing.assert_array_equal(again, first)
