@@ -81,9 +81,9 @@ def kernel_pca() -> Contest:
     return Contest(contenders, left_out, tolerance=1e-5)
 
 
-case("nmf-newsgroups", partial(nmf, _weighted_posts, "frobenius", 14, 25, n_seeds=3))
-case("nmf-fashion", partial(nmf, data.fashion_mnist, "frobenius", 34, 100))
+case("nmf-newsgroups", partial(nmf, _weighted_posts, "frobenius", 15, 25, n_seeds=3))
+case("nmf-fashion", partial(nmf, data.fashion_mnist, "frobenius", 32, 100))
 case("nmf-fashion-rough", partial(nmf, data.fashion_mnist, "frobenius", 10, 20))
-case("nmf-kl-newsgroups", partial(nmf, _posts, _KL, 30, 60))
+case("nmf-kl-newsgroups", partial(nmf, _posts, _KL, 31, 60))
 case("nmf-kl-fashion", partial(nmf, data.fashion_mnist, _KL, 12, 30))
 case("kernel-pca", kernel_pca)

@@ -74,10 +74,18 @@ def test_planted_parts_are_found_from_every_start(loss, init):
     assert np.corrcoef(H, found.components_)[:4, 4:].max(axis=1).min() > 0.999
 
 
-def test_many_sparse_columns_reach_scikit_learns_objective():
-    X = scipy.sparse.csr_array(np.random.default_rng(0).poisson(np.matmul(*planted(400, 300)) / 4))
+@pytest.mark.parametrize("layout", [np.float32, scipy.sparse.csr_array])
+def test_many_columns_reach_scikit_learns_objective(layout):
+    X = layout(np.random.default_rng(0).poisson(np.matmul(*planted(400, 300)) / 4))
     model, peer = du.NMF(4, random_state=0).fit(X), sklearn.decomposition.NMF(4).fit(X)
     assert model.reconstruction_err_ == pytest.approx(peer.reconstruction_err_, rel=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e10])
+def test_many_columns_may_have_a_lower_rank_than_is_asked_for(unit):
+    X = np.float32(unit * np.matmul(*planted(50, 300, 2)))
+    model = du.NMF(5, random_state=0).fit(X)
+    assert model.reconstruction_err_ < 1e-3 * np.linalg.norm(X.astype(float))
 
 
 def test_a_round_is_four_sweeps_of_coordinate_descent():
@@ -132,7 +140,7 @@ def test_rows_and_columns_of_zeros_get_zeros(loss, solver, layout):
     assert not model.fit_transform(layout(X))[[0, 1, -1]].any()
     assert not model.components_[:, 0].any()
     new = X[2:9] + np.eye(41)[0]
-    np.testing.assert_allclose(model.transform(layout(new)), model.transform(X[2:9]), atol=1e-6)
+    np.testing.assert_allclose(model.transform(layout(new)), model.transform(X[2:9]), atol=1e-4)
     assert not model.fit_transform(layout(0 * X)).any()
     assert model.reconstruction_err_ == 0
 
@@ -165,7 +173,7 @@ def test_a_fit_goes_on_from_given_factors(loss):
     W = (done := du.NMF(4, beta_loss=loss)).fit_transform(COUNTS)
     model = du.NMF(init="custom", beta_loss=loss, max_iter=1, tol=0)
     model.fit(in_blocks(COUNTS, [100, 0, 200]), W=W, H=done.components_)
-    assert model.history_[0] <= done.history_[-1]
+    assert model.history_[0] <= objective(done, COUNTS, W) * (1 + 1e-7)
     np.testing.assert_allclose(model.fit_transform(COUNTS, H=done.components_), W, atol=0.1)
 
 

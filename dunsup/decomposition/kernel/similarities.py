@@ -98,7 +98,8 @@ class Similarities(NamedTuple):
             found += self.offsets
         name, gamma, degree, _ = self.kernel
         if name == "rbf":
-            _exponentiate(found, (gamma * self.squares(values)).astype(found.dtype))
+            shifts = np.minimum(gamma * self.squares(values), np.finfo(found.dtype).max)
+            _exponentiate(found, shifts.astype(found.dtype))
         elif name == "cosine":
             found *= _inverse_roots(self.squares(values))[:, None]
         elif name == "poly":

@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from dunsup.decomposition.bases import combined, inner, orthonormal
 from dunsup.decomposition.exact import by_covariance
 from dunsup.decomposition.nmf.problem import Problem
-from dunsup.decomposition.randomized import Effort, by_iteration
+from dunsup.decomposition.operator import Operator
 from dunsup.engine import Block
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.projection import Projection
@@ -19,8 +20,8 @@ Init: TypeAlias = Literal["nndsvd", "nndsvda", "nndsvdar", "random", "custom"]
 
 # Up to this many columns, one pass for their covariance is quicker than iterating.
 _FEW_COLUMNS = 256
-# Closer singular vectors lead to no better optima.
-_ROUGHLY = Effort(n_oversamples=10, tol=None, n_iter=2)
+# Closer singular vectors than these passes give lead to no better optima.
+_PASSES, _EXTRA_DIRECTIONS = 4, 10
 # Entries of a unit vector below this are rounding.
 _ZERO = 1e-6
 # So is a part this much shorter than the longest, since lengths are roots of singular values.
@@ -46,10 +47,9 @@ def _of_singular_vectors(problem: Problem, count: int, seed: int) -> Matrix:
     """NNDSVD (Boutsidis and Gallopoulos 2008): the heavier sign of each pair of vectors."""
     data = problem.data
     if data.n_features <= _FEW_COLUMNS:
-        spectrum = by_covariance(data, Wanted(count), centre=False)[0]
+        vectors = by_covariance(data, Wanted(count), centre=False)[0].first(count).components.T
     else:
-        spectrum = by_iteration(data, Wanted(count), False, _ROUGHLY, seed)
-    vectors = spectrum.padded(count).first(count).components.T
+        vectors = _rough_vectors(Operator(data, problem.moments, centre=False), count, seed)
     projection = Projection.of(vectors, data.dtype, sparse=data.schema.sparse)
     left = np.sqrt(
         data.sum(_squares_by_sign, projection, scratch=24 * data.layout.block_rows * count)
@@ -58,7 +58,20 @@ def _of_singular_vectors(problem: Problem, count: int, seed: int) -> Matrix:
     right = np.linalg.norm(halves, axis=1)
     halves *= np.sqrt(np.divide(left, right, out=np.zeros_like(left), where=right > 0))[:, None]
     positive, negative = left * right
-    return np.ascontiguousarray(np.where(positive >= negative, *halves))
+    parts = np.zeros((len(vectors), count))
+    parts[:, : vectors.shape[1]] = np.where(positive >= negative, *halves)
+    return parts
+
+
+def _rough_vectors(operator: Operator, count: int, seed: int) -> Matrix:
+    """Up to `count` leading singular vectors, by power iteration."""
+    shape = operator.data.n_features, count + _EXTRA_DIRECTIONS
+    product = np.random.default_rng(seed).random(shape, np.float32) - 0.5
+    product = product if operator.fits_float32 else product.astype(np.float64)
+    for _ in range(_PASSES):
+        basis = orthonormal(product / abs(product).max(), product[:, :0])
+        product = operator.times(basis)
+    return combined(basis, np.linalg.eigh(inner(basis, product))[1][:, ::-1][:, :count])
 
 
 def _squares_by_sign(block: Block, projection: Projection) -> Vector:
