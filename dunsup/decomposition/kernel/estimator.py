@@ -33,7 +33,7 @@ from dunsup.preprocessing.normalizer import normalized
 from dunsup.sampling.draws import draw
 from dunsup.sampling.landmarks import landmark_rows
 
-# All eigenvectors of this many rows take about 500 MB. It is fixed, so that the result does not
+# All eigenvectors of this many rows take about 600 MB. It is fixed, so that the result does not
 # depend on the machine or on the memory limit.
 _PRACTICAL_ROWS = 4000
 # Landmarks of wider rows are spread in this many random directions.
