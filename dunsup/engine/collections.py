@@ -6,6 +6,7 @@ import math
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -23,7 +24,7 @@ from dunsup.engine.cutting import Piece
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.job import Graph
 from dunsup.engine.sources import Origin, Part, Plan
-from dunsup.numerics.arrays import Rows, canonical, dense, stack
+from dunsup.numerics.arrays import Rows, canonical, dense, row_span, stack
 
 # A sparse chunk's size is unknown until it is computed. This many entries a row are assumed.
 _SPARSE_ENTRIES = 100
@@ -94,13 +95,14 @@ def from_partitions(frame: Any, load: Callable[[Any], Block], schema: Schema) ->
     return _dataset(schema, parts, graph, None, schema.row_bytes)
 
 
-def to_array(data: Dataset) -> Any:
-    """A Dask array with a chunk for each block."""
+def to_array(data: Dataset, *, are_new: bool = False) -> Any:
+    """A Dask array with a chunk for each block. Blocks that `are_new` each time are not copied."""
     import dask.array
 
     plan, schema = data.layout, data.schema
     blocks = range(len(plan.parts))
-    work = partial(_words, schema) if schema.classes else _values
+    values = _new_values if are_new and not schema.sparse else _values
+    work = partial(_words, schema) if schema.classes else values
     graph, keys = passes.block_tasks(plan, work, f"rows-{uuid.uuid4().hex}", blocks)
     # An array of the right form is rebuilt on our graph, as `persist` would rebuild it.
     form = dask.array.arange(len(blocks), chunks=1).map_blocks(
@@ -210,7 +212,8 @@ def _tile(chunk: Any, rows: slice, schema: Schema) -> Rows:
         gaps = {"na_value": np.nan} if schema.dtype.kind == "f" else {}
         return chunk.to_numpy(schema.dtype, **gaps)[rows]
     if schema.sparse:
-        return scipy.sparse.csr_array(chunk, dtype=schema.dtype)[rows]
+        start, stop, _ = rows.indices(chunk.shape[0])
+        return row_span(scipy.sparse.csr_array(chunk, dtype=schema.dtype), start, stop)
     if scipy.sparse.issparse(chunk):
         raise ValueError(
             "The Dask array has sparse chunks but is declared dense. Make it with "
@@ -224,6 +227,13 @@ def _tile(chunk: Any, rows: slice, schema: Schema) -> Rows:
 
 def _values(load: Callable[[], Block], _: Any) -> Rows:
     return load().values.copy()  # A block's arrays are read-only.
+
+
+def _new_values(load: Callable[[], Block], _: Any) -> Rows:
+    values: Any = load().values
+    with suppress(ValueError):  # Another library may own the memory.
+        values.flags.writeable = True
+    return np.require(values, requirements="W")
 
 
 def _words(schema: Schema, load: Callable[[], Block], _: Any) -> Rows:

@@ -22,7 +22,7 @@ from dunsup.engine.ledger import LEDGER
 from dunsup.engine.schedulers import Threads, current_scheduler, despite_restarts, process_limit
 from dunsup.engine.slot import BlockLost, Slot
 from dunsup.engine.sources import Mapped, Origin, Part, Plan, Source, Weighted
-from dunsup.numerics.arrays import Array, Rows, dense, float_type, stack
+from dunsup.numerics.arrays import Array, Rows, dense, entries_of, float_type, stack, with_entries
 from dunsup.storage.patience import patiently
 
 Result = TypeVar("Result")
@@ -366,7 +366,7 @@ def _listed_text(block: Block) -> list[Array]:
 
 
 def _is_writable(values: Rows) -> bool:
-    return (values if isinstance(values, np.ndarray) else values.data).flags.writeable
+    return entries_of(values).flags.writeable
 
 
 def _copy_into(block: Block, values: Array) -> None:
@@ -374,7 +374,7 @@ def _copy_into(block: Block, values: Array) -> None:
 
 
 def _cast(dtype: np.dtype[Any], block: Block) -> Rows:
-    return block.values.astype(dtype)
+    return with_entries(block.values, entries_of(block.values).astype(dtype))
 
 
 def _columns(positions: list[int], block: Block) -> Rows:

@@ -16,7 +16,7 @@ from dunsup.engine import collections, cutting
 from dunsup.engine.block import Block, RowNumbers, Schema
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.sources import Origin, Part, Plan, Weighted
-from dunsup.numerics.arrays import Rows, size_of
+from dunsup.numerics.arrays import Rows, row_span, size_of
 
 TEXT_GROWTH = 4
 """Text counts this many times its size where blocks are cut, since its tokens need the room."""
@@ -129,20 +129,9 @@ def _slice_rows(array: Any, name: str, start: int, stop: int) -> Block:
 def _from_memory(values: Rows, lengths: Sequence[int]) -> Dataset:
     schema = Schema.of(values.shape, values.dtype, sparse=scipy.sparse.issparse(values))
     values = schema.flat(values) if schema.grid else values
-    views = [(start, _view(values, start, stop)) for start, stop in _spans(lengths)]
+    views = [(start, row_span(values, start, stop)) for start, stop in _spans(lengths)]
     parts = [Part(partial(Block, origin=RowNumbers(start)), (view,)) for start, view in views]
     nbytes = max(size_of(view) for _, view in views)
     borrowed = schema.sparse or (values.flags.c_contiguous and values.dtype.isnative)
     plan = Plan(parts, {}, lengths, max(lengths), nbytes, nbytes, reads=False, borrowed=borrowed)
     return Dataset(Origin(plan), schema)
-
-
-def _view(values: Any, start: int, stop: int) -> Rows:
-    if isinstance(values, np.ndarray):
-        return values[start:stop]
-    # Slicing a CSR array copies it, and so does its constructor when it is given short views.
-    view = scipy.sparse.csr_array((stop - start, values.shape[1]), dtype=values.dtype)
-    entries = slice(values.indptr[start], values.indptr[stop])
-    view.data, view.indices = values.data[entries], values.indices[entries]
-    view.indptr = values.indptr[start : stop + 1] - entries.start
-    return view

@@ -12,7 +12,15 @@ from sklearn.utils import check_array
 
 from dunsup.engine import Block, Dataset, Schema, aside, collections
 from dunsup.engine.inputs import as_dataset, is_cube, is_lazy
-from dunsup.numerics.arrays import Rows, canonical, float_type, require_finite
+from dunsup.numerics.arrays import (
+    Array,
+    Rows,
+    canonical,
+    entries_of,
+    float_type,
+    require_finite,
+    with_entries,
+)
 from dunsup.numerics.moments import require_weight
 
 
@@ -20,11 +28,23 @@ class RowFunction(NamedTuple):
     """A fitted model's result for each row, which depends on that row's content alone."""
 
     function: Callable[[Rows], Rows]
-    """Picklable. It takes canonical, finite rows of the float type that it was made for."""
+    """Picklable. It makes new rows of canonical, finite ones of the float type it was made for."""
     schema: Schema
     """What it returns."""
     scratch_row_bytes: int = 0
     """The memory that it needs for each row, beside the row and its result."""
+
+    @classmethod
+    def filling(
+        cls, fill: Callable[[Any, Array], None], schema: Schema, *, checks_values: bool = False
+    ) -> RowFunction:
+        """The function that `fill(rows, out)` writes, which saves a copy of a result in memory.
+
+        If the result is sparse, it has entries where the rows have, and `out` is for their values.
+        One that `checks_values` is given NaN and infinity too, and refuses what it cannot take.
+        """
+        form = schema.row_shape, schema.dtype, schema.sparse
+        return cls(_Filling(fill, checks_values, *form), schema)
 
     def on(self, data: Dataset) -> Dataset:
         """The results for a data set, lazily."""
@@ -37,18 +57,76 @@ class RowFunction(NamedTuple):
         require_weight(weight)
         return total / weight
 
+    def computed(self, data: Dataset) -> Rows:
+        """The results for a data set, made in this process."""
+        with aside():  # Sending rows to a cluster and back would take longer than the work.
+            if isinstance(self.function, _Filling):
+                return self.function.of_all(data)
+            return self.on(data).compute()
+
     @property
     def kernel(self) -> Callable[[Block], Rows]:
         """What gives the results for a block. It goes to tasks without the schema's names."""
         return partial(_results_of, self.function)
 
 
-def _results_of(function: Callable[[Rows], Rows], block: Block) -> Rows:
+class _Filling(NamedTuple):
+    """A function of rows that can also write the results of all blocks into one array."""
+
+    fill: Callable[[Any, Array], None]
+    checks_values: bool
+    row_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    sparse: bool
+
+    def __call__(self, values: Any) -> Rows:
+        shape = values.nnz if self.sparse else (values.shape[0], *self.row_shape)
+        self.fill(values, out := np.empty(shape, self.dtype))
+        return with_entries(values, out) if self.sparse else out
+
+    def of_all(self, data: Dataset) -> Rows:
+        if self.sparse:
+            data = data.cache()  # Rows that have to be sorted are sorted once.
+            result: Rows = _room_for_entries(data, self.dtype)
+        else:
+            result = np.empty((data.n_rows, *self.row_shape), self.dtype)
+        data.floats().sum(self._write, result, allow_empty=True)
+        return result
+
+    def _write(self, block: Block, result: Any) -> None:
+        values: Any = _checked(self, block)
+        start, stop = block.start, block.start + block.n_rows
+        if self.sparse:
+            start, stop = result.indptr[[start, stop]]
+            result.indices[start:stop] = values.indices
+        self.fill(values, entries_of(result)[start:stop])
+
+
+def _checked(function: Callable[[Rows], Rows], block: Block) -> Rows:
+    """A block's rows as the function takes them."""
     values = block.values
     if values.dtype != float_type(values.dtype):
         values = canonical(values.astype(float_type(values.dtype)))
-    require_finite(values)
-    return function(values)
+    if not (isinstance(function, _Filling) and function.checks_values):
+        require_finite(values)
+    return values
+
+
+def _results_of(function: Callable[[Rows], Rows], block: Block) -> Rows:
+    return function(_checked(function, block))
+
+
+def _room_for_entries(data: Dataset, dtype: np.dtype[Any]) -> scipy.sparse.csr_array:
+    """A matrix with as many entries in each row as `data` has, which are not yet written."""
+    lengths = np.concatenate([[0], *(data.sum(_row_lengths, allow_empty=True) or [])])
+    shape, n_entries = (data.n_rows, data.n_features), lengths.sum()
+    index_type = scipy.sparse.get_index_dtype(maxval=max(n_entries, *shape))
+    entries = np.empty(n_entries, dtype), np.empty(n_entries, index_type)
+    return scipy.sparse.csr_array((*entries, lengths.cumsum(dtype=index_type)), shape)
+
+
+def _row_lengths(block: Any) -> list[Array]:
+    return [np.diff(block.values.indptr)]
 
 
 def _weighted_total(block: Block) -> tuple[float, float]:
@@ -126,12 +204,15 @@ def in_kind_of(X: Any, results: Dataset) -> Any:
         return cube_like(X, results)
     if is_lazy(X):
         return results.to_dask()
-    with aside():  # Sending rows to a cluster and back would take longer than the work.
-        values: Any = results.compute()
-    if results.schema.sparse and isinstance(X, scipy.sparse.spmatrix):
+    with aside():
+        return _like(X, results.compute(), results.schema)
+
+
+def _like(X: Any, values: Any, schema: Schema) -> Any:
+    if schema.sparse and isinstance(X, scipy.sparse.spmatrix):
         values = scipy.sparse.csr_matrix(values)
-    if results.schema.sparse and results.schema.names:
-        values.feature_names = results.schema.names
+    if schema.sparse and schema.names:
+        values.feature_names = schema.names
     return values
 
 
@@ -139,4 +220,8 @@ def apply_to(X: Any, data: Dataset, rows: RowFunction) -> Any:
     """`rows` for each row of `X`, whose data set is `data`, in the kind that suits `X`."""
     if collections.is_frame(X):
         return collections.map_frame(X, rows.kernel, rows.schema)
-    return in_kind_of(X, rows.on(data))
+    if collections.is_collection(X):
+        return collections.to_array(rows.on(data), are_new=True)
+    if is_lazy(X):
+        return in_kind_of(X, rows.on(data))
+    return _like(X, rows.computed(data), rows.schema)

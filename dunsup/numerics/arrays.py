@@ -71,6 +71,20 @@ def dense(values: Rows) -> Array:
     return values if isinstance(values, np.ndarray) else values.toarray()
 
 
+def entries_of(values: Rows) -> Array:
+    """The values that are stored: all of dense rows, and the entries of sparse ones."""
+    return values if isinstance(values, np.ndarray) else values.data
+
+
+def with_entries(values: Rows, entries: Array) -> Rows:
+    """Rows with other values stored in the same places. Sparse ones share their indices."""
+    if isinstance(values, np.ndarray):
+        return entries
+    rows = copy.copy(values)
+    rows.data = entries
+    return rows
+
+
 def stack(pieces: list[Rows]) -> Rows:
     """The pieces' rows one after another."""
     if len(pieces) == 1:
@@ -83,6 +97,27 @@ def stack(pieces: list[Rows]) -> Rows:
 def take_rows(values: Rows, rows: Vector) -> Rows:
     """`values[rows]`, by the quickest way."""
     return values.take(rows, axis=0) if isinstance(values, np.ndarray) else values[rows]
+
+
+def row_span(values: Any, start: int, stop: int) -> Rows:
+    """`values[start:stop]` as a view, of CSR rows too."""
+    if isinstance(values, np.ndarray):
+        return values[start:stop]
+    # Slicing a CSR array copies it, and so does its constructor when it is given short views.
+    view = scipy.sparse.csr_array((stop - start, values.shape[1]), dtype=values.dtype)
+    entries = slice(values.indptr[start], values.indptr[stop])
+    view.data, view.indices = values.data[entries], values.indices[entries]
+    view.indptr = values.indptr[start : stop + 1] - entries.start
+    view.has_canonical_format = _rises_in_rows(view.indices, view.indptr)
+    return view
+
+
+def _rises_in_rows(indices: Vector, indptr: Vector) -> bool:
+    """SciPy would find this out an entry at a time, and again in each pass."""
+    rises = np.ones(len(indices) + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=rises[1:-1])
+    rises[indptr] = True
+    return bool(rises.all())
 
 
 def size_of(value: Any) -> int:
@@ -99,7 +134,7 @@ def require_finite(values: Rows) -> None:
 
     A kernel whose statistic shows such a value need call this only when it does.
     """
-    stored = values if isinstance(values, np.ndarray) else values.data
+    stored = entries_of(values)
     if stored.dtype.kind != "f":
         return
     flat = stored.reshape(-1)

@@ -2,19 +2,17 @@
 
 import logging
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.estimator.caller import users_level
 from dunsup.io.gaps import gap_positions
-from dunsup.numerics.arrays import Rows, Vector, float_type, require_finite
+from dunsup.numerics.arrays import Array, Vector, entries_of, require_finite, with_entries
 from dunsup.numerics.moments import require_weight
 from dunsup.preprocessing.choosing import names_or_numbers
 from dunsup.wording import listed
@@ -81,7 +79,7 @@ class SimpleImputer(OneToOneFeatureMixin, Transformer):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         result = self._feature_schema(schema.dtype, sparse=schema.sparse)
-        return _TakesGaps(partial(filled, self.statistics_), result)
+        return RowFunction.filling(partial(_fill, self.statistics_), result, checks_values=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,36 +87,21 @@ class SimpleImputer(OneToOneFeatureMixin, Transformer):
         return tags
 
 
-class _TakesGaps(RowFunction):
-    """A function that is given NaN too, and checks the other values itself."""
-
-    @property
-    def kernel(self) -> Callable[[Block], Rows]:
-        return partial(_on_floats, self.function)
-
-
-def _on_floats(function: Callable[[Rows], Rows], block: Block) -> Rows:
-    return function(block.values.astype(float_type(block.values.dtype), copy=False))
-
-
-def filled(fills: Vector, values: Any) -> Rows:
-    """New float rows with a value for each column in the place of NaN. Infinity is refused."""
-    fills = fills.astype(values.dtype)
-    if isinstance(values, np.ndarray):
-        result: Rows = np.where(np.isnan(values), fills, values)
-    else:
-        data = np.where(np.isnan(values.data), fills[values.indices], values.data)
-        structure = values.indices.copy(), values.indptr.copy()
-        result = scipy.sparse.csr_array((data, *structure), values.shape)
-    require_finite(result)
-    return result
+def _fill(fills: Vector, values: Any, out: Array) -> None:
+    """Write the entries with a value for each column in the place of NaN. Infinity is refused."""
+    out[:], is_dense = entries_of(values), isinstance(values, np.ndarray)
+    gaps = np.flatnonzero(np.isnan(out))
+    columns = gaps % len(fills) if is_dense else values.indices[gaps]
+    out.reshape(-1)[gaps] = fills[columns]
+    require_finite(with_entries(values, out))
 
 
 def _sums(block: Block) -> tuple[float, Vector, Vector, int]:
     """The weight of the rows, each column's sum and the weight of its values, and the gaps."""
     values: Any = block.values
     weights, n_columns = block.weights_or_ones(), values.shape[1]
-    sums = weights @ filled(np.zeros(n_columns), values)
     rows, columns = gap_positions(values)
+    _fill(np.zeros(n_columns), values, out := np.empty_like(entries_of(values)))
+    sums = weights @ with_entries(values, out)
     weight = weights.sum()
     return weight, sums, weight - np.bincount(columns, weights[rows], n_columns), len(rows)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,10 +34,24 @@ class Source(NamedTuple):
             column = column.cast(pa.float32()) if column.type == pa.float16() else column
             cells = column.combine_chunks()
         else:
-            numbers = np.asarray(block.values)[:, self.position]
-            cells = pa.array(numbers.astype(float_type(numbers.dtype)))
+            cells = pa.array(self._numbers(block))
         coded = cells.dictionary_encode(null_encoding="encode")
         return _spelt(coded.dictionary), coded.indices.to_numpy()
+
+    def tally(self, block: Block) -> tuple[list[str | None], Vector]:
+        """The levels that occur, and the weight of each."""
+        if self.position is None or block.weights is not None:
+            levels, codes = self.read(block)
+            _require_few(self.name, len(levels))
+            return levels.to_pylist(), np.bincount(codes, block.weights)
+        # Sorting numbers is several times quicker than hashing them.
+        numbers, counts = np.unique(self._numbers(block), return_counts=True)
+        _require_few(self.name, len(numbers))
+        return list(map(_spelt_number, numbers)), counts
+
+    def _numbers(self, block: Block) -> Vector:
+        numbers = np.asarray(block.values)[:, self.position]
+        return numbers.astype(float_type(numbers.dtype))
 
 
 class Census(NamedTuple):
@@ -56,16 +71,14 @@ def census(block: Block, sources: Sequence[Source]) -> tuple[float, Census]:
     """The weight of a block's rows, and of each level in it."""
     found = []
     for source in sources:
-        levels, codes = source.read(block)
-        _require_few(source.name, len(levels))
+        levels, tally = source.tally(block)
         weights: Counter[str] = Counter()
-        for level, weight in zip(
-            levels.to_pylist(), np.bincount(codes, block.weights), strict=True
-        ):
+        for level, weight in zip(levels, tally.astype(np.float64).tolist(), strict=True):
             if level is not None and weight > 0:
                 weights[level] += weight
         found.append(weights)
-    return block.weights_or_ones().sum(), Census([source.name for source in sources], found)
+    weight = block.n_rows if block.weights is None else block.weights.sum()
+    return weight, Census([source.name for source in sources], found)
 
 
 def encoded(
@@ -90,15 +103,17 @@ def encoded(
 def _spelt(levels: pa.Array) -> pa.StringArray:
     """Levels as text that is the same whichever format held them: 4.0 is 4, and TRUE is true."""
     if pa.types.is_floating(levels.type):
-        spelt = [np.format_float_positional(x + 0, trim="-") for x in levels.to_numpy(False)]
-        return pa.array(
-            spelt, pa.string(), mask=pc.is_null(levels, nan_is_null=True).to_numpy(False)
-        )
+        return pa.array(map(_spelt_number, levels.to_numpy(False)), pa.string())
     text = pc.utf8_normalize(pc.utf8_trim_whitespace(levels.cast(pa.string())), "NFC")
     text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0+$", r"\1")
     lowered = pc.ascii_lower(text)
     text = pc.if_else(pc.is_in(lowered, pa.array(["true", "false"])), lowered, text)
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+@lru_cache(4096, typed=True)  # Each block has much the same levels.
+def _spelt_number(number: np.floating[Any]) -> str | None:
+    return None if np.isnan(number) else np.format_float_positional(number + 0, trim="-")
 
 
 def _require_few(name: str, n_levels: int) -> None:

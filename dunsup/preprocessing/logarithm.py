@@ -1,17 +1,16 @@
 """Skewed amounts and counts on a scale of ratios."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
-from dunsup.numerics.arrays import Array, Rows, Vector
+from dunsup.numerics.arrays import Array, Rows, Vector, entries_of
 from dunsup.numerics.moments import require_weight
 from dunsup.preprocessing.choosing import chosen, names_or_numbers
 from dunsup.preprocessing.normalizer import checked_weight
@@ -61,24 +60,22 @@ class LogScaler(OneToOneFeatureMixin, Transformer):
     def _transformation(self, schema: Schema) -> RowFunction:
         return self._signed(np.log1p, schema)
 
-    def _signed(self, function: Callable[..., Array], schema: Schema) -> RowFunction:
+    def _signed(self, function: np.ufunc, schema: Schema) -> RowFunction:
         result = self._feature_schema(schema.dtype, sparse=schema.sparse)
         scaled = None if self.scaled_.all() else self.scaled_
-        return RowFunction(partial(_rows, function, scaled), result)
+        return RowFunction.filling(partial(_fill, function, scaled), result)
 
 
-def _rows(function: Callable[..., Array], scaled: Vector | None, values: Rows) -> Rows:
-    if isinstance(values, np.ndarray):
-        return _entries(function, scaled, values)
-    data = _entries(function, None if scaled is None else scaled[values.indices], values.data)
-    return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
-
-
-def _entries(function: Callable[..., Array], scaled: Vector | None, values: Array) -> Array:
-    """`function` of the magnitudes, with their signs. `scaled` runs along the last axis."""
+def _fill(function: np.ufunc, scaled: Vector | None, values: Rows, out: Array) -> None:
+    """Write `function` of the magnitudes, with their signs, in the columns that are `scaled`."""
+    entries = entries_of(values)
     if scaled is not None:
-        result = values.copy()
-        result[..., scaled] = _entries(function, None, values.compress(scaled, axis=-1))
-        return result
-    result = np.abs(values)
-    return np.copysign(function(result, out=result), values, out=result)
+        scaled = scaled if isinstance(values, np.ndarray) else scaled[values.indices]
+        chosen = entries.compress(scaled, axis=-1)
+        _fill(function, None, chosen, results := np.empty_like(chosen))
+        out[:] = entries
+        out[..., scaled] = results
+    elif entries.min(initial=0) >= 0:
+        function(entries, out=out)
+    else:
+        np.copysign(function(np.abs(entries, out=out), out=out), entries, out=out)

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.estimator.parameters import Positive
-from dunsup.numerics.arrays import Rows, Vector, require_finite
+from dunsup.numerics.arrays import Array, Rows, Vector, entries_of, require_finite, with_entries
 from dunsup.numerics.compiling import inlined, kernel
 from dunsup.numerics.moments import require_weight
 from dunsup.numerics.simd import fma, lane_count, load, splat, total, where_less
@@ -87,25 +86,23 @@ def normalized(values: Rows, norm: Norm = "l2") -> Rows:
 
     NaN and infinity leave a NaN in their place.
     """
+    normalize_into(norm, 1.0, values, out := np.empty_like(entries_of(values)))
+    return with_entries(values, out)
+
+
+def normalize_into(norm: Norm, length: float, values: Rows, out: Array) -> None:
+    """Write the entries of rows of this length to `out`."""
     if isinstance(values, np.ndarray):
-        result = np.empty_like(values)
-        _normalize_dense(values.reshape(-1), values.shape[1], _CODES[norm], result.reshape(-1))
-        return result
-    data = np.empty_like(values.data)
-    _normalize_sparse(values.data, values.indptr, _CODES[norm], data)
-    return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
+        _normalize_dense(values.reshape(-1), values.shape[1], _CODES[norm], out.reshape(-1))
+    else:
+        _normalize_sparse(values.data, values.indptr, _CODES[norm], out)
+    if length != 1:
+        out *= length
 
 
 def _scaling(norm: Norm, length: float, schema: Schema) -> RowFunction:
     result = Schema(schema.row_shape, schema.dtype, schema.names, schema.sparse, grid=schema.grid)
-    return RowFunction(partial(_scaled, norm, length), result)
-
-
-def _scaled(norm: Norm, length: float, values: Rows) -> Rows:
-    result = normalized(values, norm)
-    if length != 1:
-        result *= length
-    return result
+    return RowFunction.filling(partial(normalize_into, norm, length), result)
 
 
 def _weight_and_total(block: Block) -> tuple[float, float]:

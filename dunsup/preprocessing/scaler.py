@@ -1,22 +1,17 @@
 """Columns scaled to unit variance."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
-from dunsup.numerics.arrays import Rows, Vector, canonical, dense
-from dunsup.numerics.compiling import kernel
+from dunsup.numerics.arrays import Vector
 from dunsup.numerics.moments import Moments
 from dunsup.preprocessing.covariance import column_moments
-
-# Narrow rows are laid side by side up to this many values, so that the loop fills vector registers.
-_RUN = 512
+from dunsup.preprocessing.rescaling import rescaling
 
 
 class StandardScaler(OneToOneFeatureMixin, Transformer):
@@ -89,55 +84,20 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         centre, scale = self._centre_and_scale()
-        return self._rescaling(schema, centre, 1 / scale, np.zeros_like(centre))
+        return rescaling(self._result_for(schema), 1 / scale, before=centre)
 
     def _inverse(self, schema: Schema) -> RowFunction:
         centre, scale = self._centre_and_scale()
-        return self._rescaling(schema, np.zeros_like(centre), scale, centre)
+        return rescaling(self._result_for(schema), scale, after=centre)
 
     def _centre_and_scale(self) -> tuple[Vector, Vector]:
         centre = self.mean_ if self.centred_ else np.zeros_like(self.mean_)
         return centre, np.ones_like(centre) if self.scale_ is None else self.scale_
 
-    def _rescaling(
-        self, schema: Schema, before: Vector, factor: Vector, after: Vector
-    ) -> RowFunction:
-        """`(x - before) * factor + after` for each row `x`."""
-        if schema.sparse and not self.centred_:
-            result = self._feature_schema(schema.dtype, sparse=True)
-            return RowFunction(partial(_scaled_sparse, np.array(factor)), result)
-        terms = np.tile([before, factor, after], max(1, _RUN // len(factor)))
-        return RowFunction(partial(_rescaled_dense, terms), self._feature_schema(schema.dtype))
+    def _result_for(self, schema: Schema) -> Schema:
+        return self._feature_schema(schema.dtype, sparse=schema.sparse and not self.centred_)
 
 
 def varies(mean: Vector, variance: Vector) -> Vector:
     """Whether each column varies by more than the rounding of a constant."""
     return np.sqrt(variance) > 4 * np.finfo(np.float64).eps * np.abs(mean)
-
-
-def _rescaled_dense(terms: Vector, values: Rows) -> Rows:
-    flat = canonical(dense(values)).reshape(-1)
-    result = np.empty_like(flat)
-    before, factor, after = np.array(terms)
-    _rescale(flat, before, factor, after, result)
-    return result.reshape(values.shape)
-
-
-def _scaled_sparse(factor: Vector, values: Any) -> Rows:
-    data = np.empty_like(values.data)
-    _scale_entries(values.data, values.indices, factor, data)
-    return scipy.sparse.csr_array((data, values.indices.copy(), values.indptr.copy()), values.shape)
-
-
-@kernel
-def _rescale(flat: Vector, before: Vector, factor: Vector, after: Vector, result: Vector) -> None:
-    for start in range(0, len(flat), len(factor)):
-        run, out = flat[start : start + len(factor)], result[start:]
-        for j in range(len(run)):
-            out[j] = (run[j] - before[j]) * factor[j] + after[j]
-
-
-@kernel
-def _scale_entries(data: Vector, indices: Vector, factor: Vector, result: Vector) -> None:
-    for entry in range(len(data)):
-        result[entry] = data[entry] * factor[np.uintp(indices[entry])]

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,9 +11,10 @@ from dunsup.engine import Dataset, Schema
 from dunsup.engine.grid import Grid
 from dunsup.estimator import RowFunction, Transformer
 from dunsup.estimator.parameters import Positive
-from dunsup.numerics.arrays import Rows, Vector
+from dunsup.numerics.arrays import Vector
 from dunsup.numerics.moments import require_weight
 from dunsup.preprocessing.normalizer import checked_weight
+from dunsup.preprocessing.rescaling import rescaling
 
 
 class ColumnWeighter(OneToOneFeatureMixin, Transformer):
@@ -66,8 +66,7 @@ class ColumnWeighter(OneToOneFeatureMixin, Transformer):
         return self._scaling(self.factors_, schema)
 
     def _scaling(self, factors: Vector, schema: Schema) -> RowFunction:
-        result = self._feature_schema(schema.dtype, sparse=schema.sparse)
-        return RowFunction(partial(_scaled, factors.astype(schema.dtype)), result)
+        return rescaling(self._feature_schema(schema.dtype, sparse=schema.sparse), factors)
 
 
 def _areas(grid: Grid) -> Vector:
@@ -88,10 +87,3 @@ def _given(weights: Any, grid: Grid) -> Vector:
     if weights.shape != grid.shape:
         raise ValueError(f"The weights have shape {weights.shape}, and a row has {grid.shape}.")
     return weights.reshape(-1)[slice(None) if grid.cells is None else grid.cells]
-
-
-def _scaled(factors: Vector, values: Any) -> Rows:
-    if isinstance(values, np.ndarray):
-        return values * factors
-    entries = values.data * factors[values.indices], values.indices.copy(), values.indptr.copy()
-    return scipy.sparse.csr_array(entries, values.shape)

@@ -66,12 +66,12 @@ class Whitener(OneToOneFeatureMixin, Transformer):
         sizes = self.covariance_.diagonal() + (self.mean_**2 if schema.sparse else 0)
         precision = precision_for(schema.dtype, np.sqrt(sizes @ self.whitening_**2).max(), 1.0)
         whiten = Projection.of(self.whitening_, precision, sparse=schema.sparse, centre=self.mean_)
-        return RowFunction(whiten.apply, self._feature_schema(schema.dtype))
+        return RowFunction.filling(whiten.apply_into, self._feature_schema(schema.dtype))
 
     def _inverse(self, schema: Schema) -> RowFunction:
         colouring = self.whitening_.T @ self.covariance_
         colour = Projection.of(colouring, schema.dtype, sparse=schema.sparse, offset=self.mean_)
-        return RowFunction(colour.apply, self._feature_schema(schema.dtype))
+        return RowFunction.filling(colour.apply_into, self._feature_schema(schema.dtype))
 
 
 def _whitening(covariance: Matrix, mean: Vector, rounding: float) -> tuple[Matrix, int]:

@@ -9,9 +9,20 @@ from sklearn.base import OneToOneFeatureMixin
 
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction, Transformer
-from dunsup.numerics.arrays import BadValue, Rows, Vector, canonical, require_finite
+from dunsup.numerics.arrays import (
+    Array,
+    BadValue,
+    Rows,
+    Vector,
+    canonical,
+    entries_of,
+    require_finite,
+    with_entries,
+)
+from dunsup.numerics.compiling import kernel
 from dunsup.numerics.moments import require_weight
-from dunsup.preprocessing.normalizer import Norm, normalized
+from dunsup.preprocessing.normalizer import Norm, normalize_into
+from dunsup.preprocessing.rescaling import scale_entries
 
 
 class TfidfTransformer(OneToOneFeatureMixin, Transformer):
@@ -66,13 +77,15 @@ class TfidfTransformer(OneToOneFeatureMixin, Transformer):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         idf = self.idf_ if self.use_idf else None
-        weigh = partial(tfidf, idf=idf, norm=self.norm, sublinear=self.sublinear_tf)
-        return RowFunction(weigh, self._feature_schema(schema.dtype, sparse=schema.sparse))
+        weigh = partial(_weigh, idf, self.norm, self.sublinear_tf)
+        return RowFunction.filling(weigh, self._feature_schema(schema.dtype, sparse=schema.sparse))
 
 
 def inverse_document_frequencies(data: Dataset, *, smooth: bool = True) -> Vector:
     """Each column's weight, in one pass. A word of no document is weighted as a word of one."""
-    n_documents, holding = data.sum(_document_frequencies, statistic_bytes=8 * data.n_features)
+    n_documents, holding = data.floats().sum(
+        _document_frequencies, statistic_bytes=8 * data.n_features
+    )
     require_weight(n_documents)
     holding = holding + smooth
     return 1 + np.log((n_documents + smooth) / np.where(holding > 0, holding, 1))
@@ -81,32 +94,61 @@ def inverse_document_frequencies(data: Dataset, *, smooth: bool = True) -> Vecto
 def tfidf(
     values: Rows, idf: Vector | None, norm: Norm | None = "l2", sublinear: bool = False
 ) -> Rows:
-    """New weighted rows, from canonical float rows of counts."""
-    is_dense = isinstance(values, np.ndarray)
-    rows = scipy.sparse.csr_array(values, copy=True)
-    rows.eliminate_zeros()
+    """New weighted rows, from float rows of counts."""
+    values = canonical(values)
+    _weigh(idf, norm, sublinear, values, out := np.empty_like(entries_of(values)))
+    return with_entries(values, out)
+
+
+def _weigh(idf: Vector | None, norm: Norm | None, sublinear: bool, values: Any, out: Array) -> None:
+    """Write the entries of `tfidf`. Dense rows go the way of sparse ones, and get the same bits."""
+    if isinstance(values, np.ndarray):
+        tfidf(scipy.sparse.csr_array(values), idf, norm, sublinear).toarray(out=out)
+        return
     if sublinear:
-        for position in np.flatnonzero(rows.data < 0)[:1]:
-            raise BadValue(
-                int(np.searchsorted(rows.indptr, position, side="right")) - 1,
-                int(rows.indices[position]),
-                f"the count {rows.data[position]:g} is negative, and sublinear_tf takes its "
-                "logarithm. Mend the value, or turn sublinear_tf off.",
-            )
-        np.log(rows.data, out=rows.data)
-        rows.data += 1
-    if idf is not None:
-        rows.data *= idf.take(rows.indices)
-    if norm is not None:
-        rows = normalized(canonical(rows), norm)
-    return rows.toarray() if is_dense else rows
+        values = canonical(with_entries(values, _one_plus_log(values)))
+    factors = np.ones(values.shape[1]) if idf is None else idf
+    if norm is None:
+        scale_entries(factors, values, out)
+    else:
+        scale_entries(factors, values, weighted := np.empty_like(out))
+        normalize_into(norm, 1.0, canonical(with_entries(values, weighted)), out)
+
+
+def _one_plus_log(rows: scipy.sparse.csr_array) -> Vector:
+    """1 + log(c) for each entry, but for zeros that are stored."""
+    for position in np.flatnonzero(rows.data < 0)[:1]:
+        raise BadValue(
+            int(np.searchsorted(rows.indptr, position, side="right")) - 1,
+            int(rows.indices[position]),
+            f"the count {rows.data[position]:g} is negative, and sublinear_tf takes its "
+            "logarithm. Mend the value, or turn sublinear_tf off.",
+        )
+    is_zero = rows.data == 0
+    return np.log(rows.data + is_zero) + ~is_zero
 
 
 def _document_frequencies(block: Block) -> tuple[float, Vector]:
     values, weights = block.values, block.weights_or_ones()
-    require_finite(values)
     if isinstance(values, np.ndarray):
+        require_finite(values)
         return weights.sum(), weights @ (values != 0)
-    present = (values.data != 0).astype(np.float64)
-    pattern = scipy.sparse.csr_array((present, values.indices, values.indptr), values.shape)
-    return weights.sum(), weights @ pattern
+    holding = np.zeros(values.shape[1])
+    if not _add_holders(values.data, values.indices, values.indptr, weights, holding):
+        require_finite(values)
+    return weights.sum(), holding
+
+
+@kernel
+def _add_holders(
+    data: Vector, indices: Vector, indptr: Vector, weights: Vector, holding: Vector
+) -> bool:
+    """Add each row's weight to the columns that it holds. Returns whether all values are finite."""
+    are_finite = True
+    for row in range(len(weights)):
+        counts, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] :]
+        weight = weights[row]
+        for entry in range(len(counts)):
+            holding[np.uintp(columns[entry])] += weight if counts[entry] != 0 else 0.0
+            are_finite &= abs(counts[entry]) < np.inf
+    return are_finite

@@ -13,7 +13,7 @@ from dunsup.decomposition.matching import MatchedComponents
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.estimator import RowFunction
 from dunsup.estimator.parameters import Count, Positive, Seed
-from dunsup.numerics.arrays import Rows, canonical
+from dunsup.numerics.arrays import Matrix, Rows, canonical
 from dunsup.numerics.projection import Projection
 from dunsup.text.tfidf import inverse_document_frequencies, tfidf
 from dunsup.topics.base import CountModel
@@ -89,14 +89,16 @@ class LSA(MatchedComponents, CountModel):
 
     def _transformation(self, schema: Schema) -> RowFunction:
         projection = Projection.of(self.components_.T, schema.dtype, sparse=schema.sparse)
-        project = partial(_projected, self._weighting(), projection)
-        return RowFunction(project, self._topic_schema(schema.dtype))
+        project = partial(_project, self._weighting(), projection)
+        return RowFunction.filling(project, self._topic_schema(schema.dtype), checks_values=True)
 
 
 def _weighted_block(weigh: Callable[[Rows], Rows], block: Block) -> Rows:
     return weigh(block.values)
 
 
-def _projected(weigh: Callable[[Rows], Rows], projection: Projection, values: Rows) -> Rows:
+def _project(
+    weigh: Callable[[Rows], Rows], projection: Projection, values: Rows, out: Matrix
+) -> None:
     require_counts(values)
-    return projection.apply(canonical(weigh(values)))
+    projection.apply_into(canonical(weigh(values)), out)
