@@ -76,9 +76,9 @@ class Analysis(NamedTuple):
     decode_error: str
     prepare: Callable[[Any], str] | None
     tokenize: Callable[[Any], Iterable[str]] | None
-    """None for the default tokens."""
-    splitting: dict[str, bool]
-    """The options of the default tokens."""
+    """None for the tokens that `split` finds."""
+    splitting: dict[str, Any]
+    """The options of `split`."""
     stop_words: StopWords
     keep_numbers: bool
     ngram_sizes: range
@@ -95,7 +95,9 @@ class Analysis(NamedTuple):
         if len(kinds) > 1:
             terms = pa.concat_arrays([kind.terms for kind in kinds])
             numbers = np.arange(len(terms))
-            if self.tokenize:  # Its tokens may hold spaces, and so be n-grams too.
+            if (
+                self.tokenize or "runs" in self.splitting
+            ):  # Such tokens may hold spaces, and so be n-grams too.
                 terms, numbers = numbered(terms)
         hashes, order = by_hash(terms)
         columns = np.empty(len(terms), np.int32)

@@ -1,14 +1,16 @@
-r"""The default tokens, found in UTF-8 bytes by a kernel.
+r"""Tokens that are runs of one class of characters, found in UTF-8 bytes by a kernel.
 
-They are the matches of `\b\w\w+\b` in `text.lower()`. What is a word's character, and what its
-lower case is, comes from Python's own tables.
+By default they are the matches of `\b\w\w+\b` in `text.lower()`. What belongs to a class, and what
+its lower case is, comes from Python's own tables.
 """
 
+import re
 import sys
 import unicodedata
 from collections.abc import Callable
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +44,34 @@ _IRREGULAR = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}\N{GREEK CAPITAL LETTER S
 # Marks, and the vowels and endings of Korean syllables that are spelt apart.
 _COMPOSABLE = r"[\pM\x{1160}-\x{11FF}]"
 
+_CLASS = r"\\[wSd]|\[\^?+(?:[^\\\[\]]|\\.)+\]"
+# A class, perhaps twice, and then + or {n,}. Only around \w do word boundaries change nothing.
+_RUNS = re.compile(
+    rf"(?:\(\?u\))?(?P<edge>\\b(?=\\w))?(?P<letters>{_CLASS})(?P<again>(?P=letters))?"
+    r"(?:\+|\{(?P<least>[1-9][0-9]?),\})(?(edge)(?:\\b)?)"
+)
+
+
+class Runs(NamedTuple):
+    """Tokens that are whole runs of at least `least` characters of a class."""
+
+    letters: str = r"\w"
+    least: int = 2
+
+    @classmethod
+    def of(cls, pattern: str) -> "Runs | None":
+        """The runs that a regular expression matches, if it is of that simple form."""
+        found = _RUNS.fullmatch(pattern)
+        return found and cls(found["letters"], int(found["least"] or 1) + bool(found["again"]))
+
 
 def split(
-    documents: Strings, *, lowercase: bool, cjk_bigrams: bool, keep_marks: bool
+    documents: Strings,
+    *,
+    lowercase: bool,
+    cjk_bigrams: bool = False,
+    keep_marks: bool = False,
+    runs: Runs = Runs(),  # noqa: B008
 ) -> tuple[Strings, Vector]:
     """All tokens in order, and the number of each document's first one, with their count last."""
     text = Utf8.of(documents)
@@ -57,9 +84,11 @@ def split(
     text = Utf8.of(documents)
     # A character of three bytes may stand in two bigrams. Pages that stay unused cost nothing.
     n_bytes = text.offsets[-1] - text.offsets[0]
-    tokens = Utf8(np.empty(n_bytes // 2 + 2, np.int64), np.empty(2 * n_bytes + 8, np.uint8))
-    table = _table(128 if is_ascii else sys.maxunicode + 1, lowercase, cjk_bigrams, keep_marks)
-    starts = _split(*text, table, *tokens)
+    most = (n_bytes + len(documents)) // 2
+    tokens = Utf8(np.empty(most + 2, np.int64), np.empty(2 * n_bytes + 8, np.uint8))
+    size = 128 if is_ascii else sys.maxunicode + 1
+    table = _table(size, runs.letters, lowercase, cjk_bigrams, keep_marks)
+    starts = _split(*text, table, runs.least, *tokens)
     offsets = tokens.offsets[: starts[-1] + 1]
     return Utf8(offsets, tokens.data[: offsets[-1]]).strings(), starts
 
@@ -73,10 +102,12 @@ def _changed(documents: Strings, pattern: str, change: Callable[[str], str]) -> 
     return pc.replace_with_mask(documents, found, pa.array(changed, documents.type))
 
 
-@cache
-def _table(size: int, lowercase: bool, cjk_bigrams: bool, keep_marks: bool) -> Vector:
+@lru_cache(8)
+def _table(size: int, letters: str, lowercase: bool, cjk_bigrams: bool, keep_marks: bool) -> Vector:
     codes = np.arange(size, dtype="<u4")
-    kinds = (np.strings.isalnum(codes.view("<U1")) | (codes == ord("_"))).astype(np.uint32)
+    kinds = np.zeros(size, np.uint32)
+    for run in re.finditer(f"{letters}+", codes.tobytes().decode("utf-32-le", "surrogatepass")):
+        kinds[run.start() : run.end()] = _LETTER
     for first, last in _WITHOUT_SPACES if cjk_bigrams else ():
         kinds[first : last + 1] *= _IDEOGRAPH
     if keep_marks and size > 128:
@@ -90,7 +121,9 @@ def _table(size: int, lowercase: bool, cjk_bigrams: bool, keep_marks: bool) -> V
 
 
 @kernel
-def _split(offsets: Vector, data: Vector, table: Vector, ends: Vector, output: Vector) -> Vector:
+def _split(
+    offsets: Vector, data: Vector, table: Vector, least: int, ends: Vector, output: Vector
+) -> Vector:
     starts = np.zeros(len(offsets), np.int64)
     n_tokens = ends[0] = end = 0
     for document in range(len(offsets) - 1):
@@ -99,14 +132,14 @@ def _split(offsets: Vector, data: Vector, table: Vector, ends: Vector, output: V
             entry, position = _next(data, position, table)
             kind = entry >> _KIND_SHIFT
             if kind == _LETTER:
-                first = end = _put(entry, output, end)
+                end, length = _put(entry, output, end), 1
                 while position < stop:
                     entry, after = _next(data, position, table)
                     if not _LETTER <= entry >> _KIND_SHIFT <= _MARK:
                         break
-                    end, position = _put(entry, output, end), after
-                n_tokens += end > first
-                ends[n_tokens] = end = end if end > first else ends[n_tokens]
+                    end, position, length = _put(entry, output, end), after, length + 1
+                n_tokens += length >= least
+                ends[n_tokens] = end = end if length >= least else ends[n_tokens]
             elif kind == _IDEOGRAPH:
                 before = n_tokens
                 while position < stop:

@@ -23,7 +23,7 @@ from dunsup.estimator.parameters import Count, Fraction, Rule, check_parameters
 from dunsup.text.analysis import Analysis, jieba_words, load_jieba
 from dunsup.text.counting import Counting
 from dunsup.text.lexicon import Lexicon
-from dunsup.text.splitting import PATTERN
+from dunsup.text.splitting import PATTERN, Runs
 from dunsup.text.stop_words import StopWords
 from dunsup.text.strings import Strings
 from dunsup.text.vocabulary import Census, Limits, choose_words
@@ -295,11 +295,11 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
             prepare, sizes = None, range(1, 2)
         elif not (tokenize or self.preprocessor or self.strip_accents):
             prepare = None
-        splitting = {
-            "lowercase": self.lowercase and prepare is None,
-            "cjk_bigrams": self.cjk_bigrams,
-            "keep_marks": self.keep_marks,
-        }
+        splitting: dict[str, Any] = {"lowercase": self.lowercase and prepare is None}
+        if self.token_pattern in (PATTERN, None):
+            splitting |= {"cjk_bigrams": self.cjk_bigrams, "keep_marks": self.keep_marks}
+        else:
+            splitting["runs"] = Runs.of(self.token_pattern)
         stop_words = StopWords.of(self.stop_words, self.more_stop_words)
         decoding = self.encoding, self.decode_error
         return Analysis(
@@ -320,7 +320,7 @@ class CountVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None): 
             raise ValueError(f"token_pattern is not a regular expression: {error}.") from None
         if pattern.groups > 1:
             raise ValueError("token_pattern may have one capturing group at most. Write (?:...).")
-        return pattern.findall
+        return None if Runs.of(pattern.pattern) else pattern.findall
 
     def _refuse_unused(self) -> None:
         has_pattern = self.token_pattern not in (PATTERN, None)

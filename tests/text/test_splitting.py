@@ -8,14 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dunsup.text.splitting import PATTERN, split
+from dunsup.text.splitting import PATTERN, Runs, split
 
 
-def tokens_of(documents, lowercase=True, cjk_bigrams=False, keep_marks=False):
+def tokens_of(documents, lowercase=True, **options):
     strings = pa.array(["ahead of the slice", *documents], pa.large_string())[1:]
-    tokens, starts = split(
-        strings, lowercase=lowercase, cjk_bigrams=cjk_bigrams, keep_marks=keep_marks
-    )
+    tokens, starts = split(strings, lowercase=lowercase, **options)
     tokens.validate(full=True)
     return [list(part) for part in np.split(np.asarray(tokens), starts[1:-1])]
 
@@ -35,6 +33,25 @@ def test_every_character_is_split_and_lowered_as_python_does(lowercase):
 @given(st.lists(st.text() | st.text("aZ_9 '.ΣΑσİıȺK\u0301\u0345ǅß中\n\0𐐀"), min_size=1))  # noqa: RUF001
 def test_any_text_gives_the_matches_of_the_pattern(documents):
     assert tokens_of(documents) == [re.findall(PATTERN, text.lower()) for text in documents]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["[a-z]{3,}", r"\S+", r"(?u)\b\w+\b", r"\b\w{3,}", r"[^\s,\]][^\s,\]]+", r"\d+", "[a-z '.]+"],
+)
+@settings(max_examples=30)
+@given(st.lists(st.text() | st.text("abZ_9 '.,]Σσİß中\n\0"), min_size=1))
+def test_other_runs_are_the_matches_of_their_pattern(pattern, documents):
+    documents += ["a"] * 9
+    expected = [re.findall(pattern, text.lower()) for text in documents]
+    assert tokens_of(documents, runs=Runs.of(pattern)) == expected
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\b[a-z]+\b", r"[a-z]+\b", r"\w\S+", r"\w{2,5}", r"\w+?", r"(?i)[a-z]+", "[a]b]+"]
+)
+def test_patterns_that_are_not_whole_runs_are_left_to_python(pattern):
+    assert Runs.of(pattern) is None
 
 
 @given(st.lists(st.text("ab 。中文𠀀カなー"), min_size=1))

@@ -70,6 +70,8 @@ def assert_equal(counts, expected):
         {"strip_accents": "unicode", "lowercase": False},
         {"preprocessor": str.upper},
         {"token_pattern": r"w(\d)"},
+        {"token_pattern": "[a-z]{3,}"},
+        {"token_pattern": r"[^1]+", "ngram_range": (1, 2)},
         {"tokenizer": lambda text: text.split(","), "ngram_range": (1, 2)},
         {"tokenizer": lambda text: ["a", "b", "a b"], "ngram_range": (1, 2)},
         {"analyzer": "char", "ngram_range": (1, 3)},
