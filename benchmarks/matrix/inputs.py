@@ -1,5 +1,7 @@
 """The matrix's data. It is unlike that of the cases, on which the kernels were tuned."""
 
+from functools import cache
+
 import numpy as np
 import scipy.sparse
 
@@ -7,12 +9,14 @@ _SEED, _GROUPS = 2027, 7
 SPARSE_COLUMNS, _ENTRIES = 3000, 45
 
 
+@cache
 def groups(n_rows: int) -> np.ndarray:
     """Each row's group. The groups' sizes fall as 1 / rank."""
     shares = 1 / np.arange(1, _GROUPS + 1)
     return np.random.default_rng(_SEED).choice(_GROUPS, n_rows, p=shares / shares.sum())
 
 
+@cache
 def measurements(n_rows: int, n_columns: int) -> np.ndarray:
     """Positive rows in groups, with heavy tails and correlated columns."""
     random = np.random.default_rng([_SEED, n_columns])
@@ -24,6 +28,18 @@ def measurements(n_rows: int, n_columns: int) -> np.ndarray:
     return rows - rows.min()
 
 
+def with_gaps(rows: np.ndarray) -> np.ndarray:
+    """A value in fifty is missing."""
+    return np.where(np.random.default_rng(_SEED).random(rows.shape) < 0.02, np.nan, rows)
+
+
+def atoms(count: int, n_columns: int) -> np.ndarray:
+    """Directions of unit length."""
+    directions = np.random.default_rng(_SEED).standard_normal((count, n_columns))
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
+@cache
 def counts(n_rows: int, n_columns: int = SPARSE_COLUMNS) -> scipy.sparse.csr_array:
     """Documents whose words follow Zipf's law, in another order for each group."""
     random = np.random.default_rng([_SEED, n_columns])
@@ -35,6 +51,7 @@ def counts(n_rows: int, n_columns: int = SPARSE_COLUMNS) -> scipy.sparse.csr_arr
     return scipy.sparse.csr_array(entries, (n_rows, n_columns))
 
 
+@cache
 def documents(n_rows: int) -> list[str]:
     """Those counts as text."""
     matrix = counts(n_rows)
@@ -46,3 +63,9 @@ def documents(n_rows: int) -> list[str]:
 def few_labels(n_rows: int) -> np.ndarray:
     """The groups of the first 200 rows, and -1 for the others."""
     return np.where(np.arange(n_rows) < 200, groups(n_rows), -1)
+
+
+def forget() -> None:
+    """Free the data that has been made."""
+    for make in groups, measurements, counts, documents:
+        make.cache_clear()
