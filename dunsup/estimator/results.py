@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,7 +71,8 @@ class RowFunction(NamedTuple):
         return partial(_results_of, self.function)
 
 
-class _Filling(NamedTuple):
+@dataclass(frozen=True)
+class _Filling:
     """A function of rows that can also write the results of all blocks into one array."""
 
     fill: Callable[[Any, Array], None]

@@ -103,7 +103,8 @@ def tfidf(
 def _weigh(idf: Vector | None, norm: Norm | None, sublinear: bool, values: Any, out: Array) -> None:
     """Write the entries of `tfidf`. Dense rows go the way of sparse ones, and get the same bits."""
     if isinstance(values, np.ndarray):
-        tfidf(scipy.sparse.csr_array(values), idf, norm, sublinear).toarray(out=out)
+        rows: Any = tfidf(scipy.sparse.csr_array(values), idf, norm, sublinear)
+        rows.toarray(out=out)
         return
     if sublinear:
         values = canonical(with_entries(values, _one_plus_log(values)))
