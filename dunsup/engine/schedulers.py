@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -23,6 +23,7 @@ from dunsup.engine.progress import listening
 Result = TypeVar("Result")
 
 _stay_local: ContextVar[bool] = ContextVar("stay_local", default=False)
+_in_local_pass: ContextVar[bool] = ContextVar("in_local_pass", default=False)
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,16 @@ class Threads:
     def memory_limit(self) -> int:
         return process_limit(settings.memory_limit())
 
-    def waiting(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
         """Count the body as the time of a pass, and not as the driver's own."""
-        return meter.timing("waiting")
+        # To ask Dask for its scheduler takes as long as a small block's work.
+        token = _in_local_pass.set(True)
+        try:
+            with meter.timing("waiting"):
+                yield
+        finally:
+            _in_local_pass.reset(token)
 
     def longest_run(self, nbytes: int) -> int:
         return 1
@@ -79,7 +87,7 @@ Scheduler: TypeAlias = Threads | Cluster
 
 def current_scheduler() -> Scheduler:
     """The cluster if a `Client` is active, and this process's threads if not."""
-    if _stay_local.get() or threads.in_task() or _current_worker():
+    if _stay_local.get() or _in_local_pass.get() or threads.in_task() or _current_worker():
         return Threads()
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     if not isinstance(client, distributed.Client):

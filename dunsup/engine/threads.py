@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from dask.callbacks import Callback
 from dask.local import get_async, get_sync
 
 _SECONDS_ASLEEP = 0.1
+# Just under the most that glibc will learn to keep.
+_RECYCLED_BYTES = 31 * 2**20
 
 _this_thread = threading.local()
 
@@ -49,6 +52,7 @@ def run_in_order(
 
     With no scheduler thread to wake between two tasks, a pass costs a tenth of what Dask's would.
     """
+    _recycle_memory()
     parents = {child: key for key, task in graph.items() for child in task.dependencies}
     missing = {key: len(task.dependencies) for key, task in graph.items()}
     results: dict[Hashable, Any] = {}
@@ -90,6 +94,15 @@ def run_in_order(
             finally:
                 stop()
     return [results[key] for key in keys]
+
+
+@cache
+def _recycle_memory() -> None:
+    """Have glibc keep the arrays that a pass frees for the next, which would fault them in anew.
+
+    It keeps those up to the size of the largest that it has seen freed. This one is never touched.
+    """
+    np.empty(_RECYCLED_BYTES, np.uint8)
 
 
 @cache
