@@ -14,6 +14,7 @@ from dunsup.decomposition.randomized import Effort, by_iteration, require_room
 from dunsup.decomposition.residuals import Residuals
 from dunsup.decomposition.spectrum import Spectrum
 from dunsup.engine import Dataset, Schema
+from dunsup.engine.joining import in_blocks_of
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
 from dunsup.estimator.results import single
@@ -25,6 +26,8 @@ Solver: TypeAlias = Literal["auto", "covariance_eigh", "tsqr", "randomized", "fu
 
 # An exact solver is always quick up to the first of these sides, and seldom past the second.
 _SMALL_SIDE, _LARGE_SIDE = 256, 4096
+# Each block of a pass fills and adds a sum for every column, however few entries it has.
+_BLOCK_BYTES_A_COLUMN = 256
 
 
 class Decomposition(MatchedComponents, NumberedOutputs, Transformer):
@@ -78,6 +81,8 @@ class Decomposition(MatchedComponents, NumberedOutputs, Transformer):
             tol = self.tol or (0.0 if solver == "arpack" else None)
             effort = Effort(self.n_oversamples, tol, None if isinstance(n_iter, str) else n_iter)
             require_room(wanted, effort, data.n_features)
+            if data.schema.sparse:
+                data = in_blocks_of(data, _BLOCK_BYTES_A_COLUMN * data.n_features)
             with self._iterating(data) as (rows, seed):
                 wanted = wanted._replace(number=min(wanted.number, rows.n_rows))
                 chosen, spectrum = "randomized", by_iteration(rows, wanted, centre, effort, seed)

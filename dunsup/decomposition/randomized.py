@@ -88,7 +88,7 @@ def _leading(
     width = min(count + effort.n_oversamples, data.n_features)
     size = _block_size(width, data.schema.sparse) if effort.n_iter is None else width
     # Few components often converge quickly, and float64 rows then deserve all their digits.
-    needs_float64 = size == width and data.dtype == np.float64
+    needs_float64 = size == width and data.dtype == np.float64 and effort.tol is None
     needs_float64 |= effort.tol is not None and effort.tol < _FLOAT32_RESOLUTION
     precision = np.float32 if operator.fits_float32 and not needs_float64 else np.float64
 
