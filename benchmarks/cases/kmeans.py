@@ -7,9 +7,11 @@ import dask_ml.cluster
 import numpy as np
 import sklearn.cluster
 from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances_argmin
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import pairwise_distances_argmin, pairwise_distances_argmin_min
 
 import dunsup as du
+from benchmarks.cases.text import posts
 from benchmarks.data import SHARED, blobs, fashion_mnist
 from benchmarks.harness import Contest, case, report
 
@@ -31,6 +33,16 @@ def inertia(X, models):
     return total / len(models)
 
 
+def sparse_inertia(X, models):
+    found = (pairwise_distances_argmin_min(X, model.cluster_centers_)[1] for model in models)
+    return np.mean([np.square(distances).sum() for distances in found])
+
+
+def tfidf_of_posts():
+    """20 Newsgroups with all its words: 18,846 x 133,508."""
+    return TfidfVectorizer().fit_transform(posts())
+
+
 def thirty_iterations(make, k):
     X = make()
     settings = {"n_clusters": k, "init": X[:k], "n_init": 1, "max_iter": 30, "tol": 0}
@@ -43,26 +55,29 @@ def thirty_iterations(make, k):
     return Contest(contenders, partial(inertia, X), tolerance=1e-4)
 
 
-def defaults(make, k):
+def defaults(make, k, name="KMeans", loss=inertia):
     """Three seeds each, since both the time and the inertia depend on the start."""
     X = make()
 
-    def fits(kind):
-        return lambda: [kind(k, random_state=seed).fit(X) for seed in range(3)]
+    def fits(library):
+        return lambda: [getattr(library, name)(k, random_state=seed).fit(X) for seed in range(3)]
 
-    contenders = {"dunsup": fits(du.KMeans), "scikit-learn": fits(sklearn.cluster.KMeans)}
-    return Contest(contenders, partial(inertia, X))
+    return Contest({"dunsup": fits(du), "scikit-learn": fits(sklearn.cluster)}, partial(loss, X))
 
 
 def defaults_on_dask(make, k):
-    """One seed, since dask-ml takes minutes. Both get the same Dask array, held in memory."""
+    """One seed, since dask-ml takes minutes. Both get the same Dask array, held in memory.
+
+    Its `tol` is absolute, and ours a share of the variance. Ours is lowered to stop no sooner.
+    """
     X = make()
     chunked = dask.array.from_array(X, chunks=(len(X) // 8, -1)).persist()
 
-    def fit(kind):
-        return lambda: [kind(k, random_state=0).fit(chunked)]
+    def fit(kind, tol=1e-4):
+        return lambda: [kind(k, tol=tol, random_state=0).fit(chunked)]
 
-    contenders = {"dunsup": fit(du.KMeans), "dask-ml": fit(dask_ml.cluster.KMeans)}
+    tol = 1e-4 / max(1, X.var(axis=0, dtype=np.float64).mean())
+    contenders = {"dunsup": fit(du.KMeans, tol), "dask-ml": fit(dask_ml.cluster.KMeans)}
     return Contest(contenders, partial(inertia, X))
 
 
@@ -103,5 +118,11 @@ case(
 for name, (make, k) in DATA.items():
     case(f"kmeans-defaults-{name}", partial(defaults, make, k))
     case(f"kmeans-dask-ml-{name}", partial(defaults_on_dask, make, k))
+for method, name in ("kmeans", "KMeans"), ("minibatch-kmeans", "MiniBatchKMeans"):
+    case(f"{method}-tfidf-k20", partial(defaults, tfidf_of_posts, 20, name, sparse_inertia))
+case(
+    "minibatch-kmeans-200kx64-k500",
+    partial(defaults, partial(blobs, 200_000, 64, 50), 500, "MiniBatchKMeans"),
+)
 case("kmeans-sweep-2Mx32", sweep_of_k)
 report("kmeans-true-clusters", true_clusters)

@@ -147,7 +147,8 @@ class CentroidModel(NumberedOutputs, Clusterer, Transformer):
 
     def _costs(self, rows: Assignment, centres: Matrix, X: Any) -> Costs:
         """The costs of the centres as they will be stored, with labels if `X` is in memory."""
-        return rows.costs(centres.astype(rows.data.dtype), keep_labels=not is_lazy(X))
+        stored = centres.astype(rows.data.dtype, copy=False)
+        return rows.costs(stored, keep_labels=not is_lazy(X))
 
     def _describe(self, costs: Costs, X: Any) -> None:
         """Set the attributes that describe the training rows."""

@@ -38,7 +38,9 @@ _OPTIMISM = 4.0
 _NEGLIGIBLE = 0.05
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
+    """Centres, and how they divide a sample."""
+
     centres: Matrix
     inertia: float
     sizes: Vector
@@ -53,11 +55,11 @@ def refine(
     *,
     spherical: bool,
     tolerance: float,
-) -> tuple[Matrix, float]:
-    """The centres and their inertia after Lloyd's algorithm on a sample, and all helpful moves."""
+) -> Fit:
+    """The fit after Lloyd's algorithm on a sample, and all helpful moves."""
     rows = Assignment(weighted(as_dataset(sample.values), sample.weights).cache(), len(centres))
 
-    def settle(start: Matrix, *_: Any) -> _Fit:
+    def settle(start: Matrix, *_: Any) -> Fit:
         clusters = lloyd(
             rows,
             partial(centres_of, start, centres, spherical=spherical),
@@ -66,24 +68,23 @@ def refine(
             tolerance=lambda _: tolerance,
         ).state
         inertia, sizes, labels = rows.costs(clusters.centres, keep_labels=True)
-        return _Fit(
+        return Fit(
             clusters.centres, inertia, sizes, np.concatenate(labels), Reach.of_all(len(sizes))
         )
 
-    best = _improved(sample, settle(centres), settle, _MOST_ROUNDS, random)
-    return best.centres, best.inertia
+    return _improved(sample, settle(centres), settle, _MOST_ROUNDS, random)
 
 
 def refine_in_cells(
     sample: Block, cells: Cells, centres: Matrix, random: np.random.Generator, *, spherical: bool
-) -> Matrix:
+) -> Fit:
     """As `refine`, for many centres, of which a row or a centre looks only at those within reach.
 
     A round makes many moves at once, and has a single iteration.
     """
     values = sample.values
 
-    def settle(start: Matrix, old_labels: Vector, round_: int) -> _Fit:
+    def settle(start: Matrix, old_labels: Vector, round_: int) -> Fit:
         start = centres_of(start, centres, spherical=spherical)
         reach = cells.reach(start, values.dtype)
         if isinstance(values, np.ndarray):
@@ -95,21 +96,21 @@ def refine_in_cells(
         else:
             labels = all_labels(values, start)
         means, sizes, costs = _by_clusters(partial(_means, spherical), sample, labels, start)
-        return _Fit(means, costs.sum(), sizes, labels, reach)
+        return Fit(means, costs.sum(), sizes, labels, reach)
 
     first = settle(centres, np.zeros(sample.n_rows, np.int32), -1)
     # The first centres were single rows, which say little of where their clusters lie.
     first = first._replace(reach=cells.reach(first.centres, values.dtype))
-    return _improved(sample, first, settle, _MOST_ROUNDS_IN_CELLS, random).centres
+    return _improved(sample, first, settle, _MOST_ROUNDS_IN_CELLS, random)
 
 
 def _improved(
     sample: Block,
-    best: _Fit,
-    settle: Callable[[Matrix, Vector, int], _Fit],
+    best: Fit,
+    settle: Callable[[Matrix, Vector, int], Fit],
     n_rounds: int,
     random: np.random.Generator,
-) -> _Fit:
+) -> Fit:
     """The best fit of some rounds, each of which makes moves and lets the centres settle."""
     failures, n_clusters = 0, len(best.centres)
     for round_ in range(n_rounds if n_clusters > 2 else 0):
@@ -128,7 +129,7 @@ def _improved(
 
 
 def _moved(
-    fit: _Fit, halves: Array, gains: Vector, partners: Vector, losses: Vector, n_failed: int
+    fit: Fit, halves: Array, gains: Vector, partners: Vector, losses: Vector, n_failed: int
 ) -> Matrix | None:
     """The centres after all moves that are sure to help, or else after the most promising one."""
     centres, free, n_moves = fit.centres.copy(), np.ones(len(gains), bool), 0
@@ -213,7 +214,7 @@ def _splits(seed: int, rows: Block, labels: Vector, centres: Matrix) -> tuple[Ar
     return halves.reshape(n_clusters, 2, n_columns), gains
 
 
-def _merges(fit: _Fit, dtype: Any) -> tuple[Vector, Vector]:
+def _merges(fit: Fit, dtype: Any) -> tuple[Vector, Vector]:
     """For each cluster, the one within reach that it costs least to merge with, and that cost."""
     partners, losses = np.arange(len(fit.centres)), np.full(len(fit.centres), np.inf)
     rounded = fit.centres.astype(dtype, copy=False)

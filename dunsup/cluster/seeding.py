@@ -10,7 +10,8 @@ import numpy as np
 from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.cells import Cells
 from dunsup.cluster.groups import MANY
-from dunsup.cluster.moves import refine, refine_in_cells
+from dunsup.cluster.moves import Fit, refine, refine_in_cells
+from dunsup.cluster.tallies import tally
 from dunsup.engine import Block, Dataset, aside, require_memory
 from dunsup.numerics.arrays import Matrix, Vector, canonical, dense
 from dunsup.numerics.moments import Moments
@@ -26,6 +27,8 @@ _MOST_BYTES = 2**25
 # For many clusters a sample may grow to this many times that, to have so many rows for each.
 _GROWTH_FOR_MANY, _ROWS_FOR_EACH_OF_MANY = 8, 16
 _MOST_ROUNDS = 5
+# The moves see so many columns of sparse rows. Words that few rows have tell little of clusters.
+_COLUMNS, _COLUMNS_FOR_EACH_CLUSTER = 2048, 64
 # A few centres can share out a few more groups in many ways, which no single move connects. They
 # get several tries on the sample, if the input has so many times its rows that those cost little.
 _MOST_TRIES, _CENTRES_OF_ALL_TRIES, _LARGE_INPUT = 4, 30, 100
@@ -69,7 +72,7 @@ class Seeding(NamedTuple):
         if self.init == "k-means++":
             return centres
         tolerance = _SAMPLE_TOLERANCE * expected / moments.weight
-        narrow, used = without_empty_columns(sample)
+        narrow, used = without_empty_columns(sample, self._most_columns)
         starts = [centres[:, used]]
         if data.n_rows > _LARGE_INPUT * size:
             n_tries = min(_MOST_TRIES, _CENTRES_OF_ALL_TRIES // self.n_clusters)
@@ -79,8 +82,11 @@ class Seeding(NamedTuple):
                 refine(narrow, start, random, spherical=self.spherical, tolerance=tolerance)
                 for start in starts
             ]
-        centres[:, used], _ = min(tries, key=lambda outcome: outcome[1])
-        return centres
+        return _widened(min(tries, key=lambda fit: fit.inertia), sample, centres)
+
+    @property
+    def _most_columns(self) -> int:
+        return _COLUMNS + _COLUMNS_FOR_EACH_CLUSTER * self.n_clusters
 
     def _plain(self, sample: Block, random: np.random.Generator) -> Matrix:
         if callable(self.init):
@@ -121,13 +127,20 @@ class Seeding(NamedTuple):
             sample = sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
         cells = Cells.of(sample.values, guides)
         centres = spread_within(sample, cells.rows, self.n_clusters, random)
-        if self.init != "k-means++":
-            narrow, used = without_empty_columns(sample)
-            cells, start = cells._replace(guides=guides[:, used]), centres[:, used]
-            centres[:, used] = refine_in_cells(
-                narrow, cells, start, random, spherical=self.spherical
-            )
-        return centres
+        if self.init == "k-means++":
+            return centres
+        narrow, used = without_empty_columns(sample, self._most_columns)
+        cells, start = cells._replace(guides=guides[:, used]), centres[:, used]
+        fit = refine_in_cells(narrow, cells, start, random, spherical=self.spherical)
+        return _widened(fit, sample, centres)
+
+
+def _widened(fit: Fit, sample: Block, spares: Matrix) -> Matrix:
+    """The centres of a fit to some of the sample's columns, as its clusters' means in all."""
+    if fit.centres.shape == spares.shape:
+        return fit.centres
+    joined = tally(sample, fit.labels, spares)
+    return joined.added_to(spares, joined.weights)
 
 
 def seeding_bytes(data: Dataset, n_clusters: int, sample_rows: int | None = None) -> int:

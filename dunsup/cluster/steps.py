@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from dunsup.cluster.assignment import Assignment
 from dunsup.cluster.lloyd import centres_of
 from dunsup.cluster.tallies import Tally, tally
+from dunsup.cluster.totals import Totals
 from dunsup.engine import Block, Dataset, iterate
 from dunsup.numerics.arrays import Matrix, Vector, dense, require_finite
 from dunsup.numerics.distances import paired_squares
@@ -71,7 +73,7 @@ class Stepping(NamedTuple):
             steps = partial(self._through, batches, seed, stopping, state)
             return batches.draw_round(data, seed, steps)._replace(n_rounds=state.n_rounds + 1)
 
-        return iterate(
+        last = iterate(
             "mini-batch k-means",
             Running,
             lambda: Running.at(start()),
@@ -79,6 +81,9 @@ class Stepping(NamedTuple):
             max_iter=batches.rounds_for(max_steps),
             until=lambda _, state: state.done,
         ).state
+        means = np.ascontiguousarray(last.means)
+        centres = means if last.centres is last.means else np.ascontiguousarray(last.centres)
+        return last._replace(centres=centres, means=means)
 
     def on_all(self, rows: Assignment, state: Running) -> Running:
         """One step with a whole data set as the batch."""
@@ -95,6 +100,9 @@ class Stepping(NamedTuple):
     def _through(
         self, batches: Batches, seed: int, stopping: _Stopping, state: Running, sample: Sample
     ) -> Running:
+        needs_centres = self.reassignment_ratio or stopping.tolerance
+        if scipy.sparse.issparse(sample.pieces[0]) and not needs_centres:
+            return self._through_sparse(batches.split(sample, seed), stopping, state)
         for batch in batches.split(sample, seed):
             values = batch.values
             centres = Centres.of(
@@ -108,6 +116,19 @@ class Stepping(NamedTuple):
             if (state := stopping.judged(before, state, float(cost))).done:
                 break
         return state
+
+    def _through_sparse(
+        self, batches: Iterator[Block], stopping: _Stopping, state: Running
+    ) -> Running:
+        """The same steps, with the centres written out only at the end."""
+        totals = Totals(state.means, state.weights, spherical=self.spherical)
+        for batch in batches:
+            state = state._replace(n_steps=state.n_steps + 1)
+            if (state := stopping.judged(state, state, totals.add(batch))).done:
+                break
+        means = totals.finish()
+        centres = centres_of(means, state.centres, spherical=self.spherical)
+        return state._replace(centres=centres, means=means, weights=totals.weights)
 
     def _advanced(self, state: Running, joined: Tally) -> Running:
         weights = state.weights + joined.weights

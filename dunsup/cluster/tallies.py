@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from dunsup.cluster.bounds import Relabelled
 from dunsup.engine import Block
@@ -26,12 +25,22 @@ class Shifts(NamedTuple):
         return Shifts(*_merge_rows(*map(read_only, (*self, *other))))
 
 
+class Entries(NamedTuple):
+    """Sums of sparse rows `x` themselves, at ascending places of the flattened centres."""
+
+    places: Vector
+    sums: Matrix
+    """One column."""
+
+    def merge(self, other: Entries) -> Entries:
+        return Entries(*_merge_rows(*map(read_only, (*self, *other))))
+
+
 class Tally(NamedTuple):
     """The weight that joined each cluster, and its sum, less those of the rows that left."""
 
     weights: Vector
-    sums: Any
-    """`Shifts` for dense rows. For sparse rows the sums of `x` itself, as CSR."""
+    sums: Shifts | Entries
     n_moved: int
 
     def added_to(self, means: Matrix, weights: Vector) -> Matrix:
@@ -41,8 +50,9 @@ class Tally(NamedTuple):
             moved = means.copy()
             moved[self.sums.clusters] += self.sums.sums * shares[self.sums.clusters]
             return moved
-        moved, sums = means * (1 - self.weights[:, None] * shares), self.sums.tocoo()
-        moved[sums.coords] += sums.data * shares[sums.row, 0]
+        moved = np.multiply(means, 1 - self.weights[:, None] * shares, order="C")
+        places, sums = self.sums
+        moved.reshape(-1)[places] += sums[:, 0] * shares[places // means.shape[1], 0]
         return moved
 
 
@@ -140,8 +150,51 @@ def _sparse_tally(block: Block, labels: Vector, n_clusters: int, changes: Relabe
     weights = block.weights_or_ones()
     moved = (labels[changes.rows] != changes.old_labels) & (weights[changes.rows] > 0)
     rows, old_labels = changes.rows[moved], changes.old_labels[moved]
-    left = np.flatnonzero(old_labels >= 0)
-    places = np.r_[labels[rows], old_labels[left]], np.r_[np.arange(len(rows)), left]
-    signed = np.r_[weights[rows], -weights[rows[left]]]
-    flows = scipy.sparse.csr_array((signed, places), shape=(n_clusters, len(rows)))
-    return Tally(flows.sum(axis=1), flows @ block.values[rows], len(rows))
+    left = old_labels >= 0
+    clusters = np.concatenate([labels[rows], old_labels[left]])
+    signed, order = (
+        np.concatenate([weights[rows], -weights[rows[left]]]),
+        np.argsort(clusters, kind="stable"),
+    )
+    flows = (
+        np.concatenate([rows, rows[left]])[order],
+        signed[order],
+        clusters[order].astype(np.intp),
+    )
+    values: Any = block.values
+    sums = _sparse_sums(values.data, values.indices, values.indptr, values.shape[1], *flows)
+    joined = np.bincount(clusters, signed, n_clusters).astype(np.float64)
+    return Tally(joined, Entries(*sums), len(rows))
+
+
+@kernel
+def _sparse_sums(
+    data: Vector,
+    indices: Vector,
+    indptr: Vector,
+    n_columns: int,
+    rows: Vector,
+    weights: Vector,
+    clusters: Vector,
+) -> tuple[Vector, Matrix]:
+    """The `Entries` of these rows with these weights, whose clusters ascend."""
+    n_entries, count = 0, 0
+    for row in rows:
+        n_entries += indptr[row + 1] - indptr[row]
+    places, sums = np.empty(n_entries + 1, np.intp), np.empty((n_entries + 1, 1))
+    # A cluster's columns are marked, and found again in order by reading eight marks at a time.
+    totals, words = np.zeros(n_columns + 8), np.zeros(n_columns // 8 + 1, np.uint64)
+    marks = words.view(np.uint8)
+    for i, row in enumerate(rows):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = np.uint64(indices[entry])
+            totals[column] += weights[i] * data[entry]
+            marks[column] = 1
+        if i + 1 == len(rows) or clusters[i + 1] != clusters[i]:
+            for word in range(len(words)):
+                if words[word]:
+                    for j in range(8 * word, 8 * word + 8):
+                        places[count], sums[count, 0] = clusters[i] * n_columns + j, totals[j]
+                        count, totals[j] = count + marks[j], 0
+                    words[word] = 0
+    return places[:count].copy(), sums[:count].copy()

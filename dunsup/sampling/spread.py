@@ -13,7 +13,6 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from dunsup.engine import Block
 from dunsup.engine.team import in_parts
@@ -83,20 +82,21 @@ def spread_within(
     return np.concatenate(list(map(_Greedy.points, greedy, counts)))
 
 
-def without_empty_columns(sample: Block) -> tuple[Block, Vector | slice]:
-    """The sample with the columns that it has entries in, and which those are.
+def without_empty_columns(sample: Block, most: int | None = None) -> tuple[Block, Vector | slice]:
+    """A sparse sample with only the columns that it has entries in, and which those are.
 
     A sample of documents has few of all words, and dense centres cost as much as they are wide.
+    With `most`, so many are kept: those with the largest sums of squares.
     """
     values = sample.values
     if isinstance(values, np.ndarray) or not values.nnz:
         return sample, slice(None)
-    is_used = np.zeros(values.shape[1], bool)
-    is_used[values.indices] = True
-    used, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=values.indices.dtype) - 1
-    entries = values.data, places[values.indices], values.indptr
-    narrow = scipy.sparse.csr_array(entries, shape=(sample.n_rows, len(used)))
-    return sample._replace(values=canonical(narrow)), used
+    used = np.flatnonzero(np.bincount(values.indices))
+    if most and len(used) > most:
+        weights = np.repeat(sample.weights_or_ones(), np.diff(values.indptr))
+        masses = np.bincount(values.indices, weights * values.data * values.data)[used]
+        used = used[np.sort(np.argsort(-masses, kind="stable")[:most])]
+    return sample._replace(values=canonical(values[:, used])), used
 
 
 class _Greedy:
@@ -122,7 +122,7 @@ class _Greedy:
         return np.minimum.accumulate(-np.diff(self.costs, prepend=np.inf))
 
     def points(self, count: int) -> Matrix:
-        return dense(take_rows(self._values, np.array(self.rows[:count]))).astype(np.float64)
+        return dense(take_rows(self._values, np.array(self.rows[:count])).astype(np.float64))
 
     def _take(self, draws: Matrix) -> None:
         rows, costs = np.empty(len(draws), np.intp), np.empty(len(draws))
@@ -138,9 +138,10 @@ def _go_on(promising: list[_Greedy], place: int) -> None:
 def _steps_on(values: Rows) -> tuple[Callable[..., None], float]:
     """The kernel with the rows laid out for it, and the unit of its distances."""
     if not isinstance(values, np.ndarray):
-        wide = values.astype(np.float64)
+        wide = canonical(values.astype(np.float64, copy=False))
         by_row, by_column = ((m.data, m.indices, m.indptr) for m in (wide, wide.tocsc()))
-        return partial(_sparse_steps, by_row, by_column, wide.power(2).sum(axis=1)), 1.0
+        norms = np.bincount(by_column[1], np.square(by_column[0]), wide.shape[0])
+        return partial(_sparse_steps, by_row, by_column, norms.astype(np.float64)), 1.0
     (n_rows, n_columns), lanes = values.shape, lanes_of(values.dtype)
     _, magnitude = math.frexp(max(values.max(), -values.min()))
     unit = 2.0 ** max(magnitude - _MAGNITUDE, -1000)

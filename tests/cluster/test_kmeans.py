@@ -249,7 +249,7 @@ def test_a_cluster_that_every_lone_row_would_join_is_split():
     # Seeding starts so when it takes an empty document, which is the nearest row to most others.
     rows = Block(canonical(np.array([[-3.0, 0]] * 100 + [[3, 0]] * 100 + [[0, 5], [0, -5]])))
     start = np.array([[0.0, 0], [0, 5], [0, -5]])
-    centres, _ = refine(rows, start, np.random.default_rng(0), spherical=False, tolerance=0)
+    centres, *_ = refine(rows, start, np.random.default_rng(0), spherical=False, tolerance=0)
     assert cdist([[-3, 0], [3, 0]], centres).min(axis=1).max() < 0.1
 
 
@@ -264,3 +264,31 @@ def test_few_centres_share_out_more_groups_about_as_well_as_ten_starts_would():
         for kind, n_init, rows in [(du.KMeans, 1, X), (sklearn.cluster.KMeans, 10, groups)]
     )
     assert found < 1.01 * best
+
+
+@pytest.mark.parametrize(
+    ("metric", "offset"), [("euclidean", 0), ("euclidean", 1e9), ("cosine", 0)]
+)
+def test_sparse_batches_take_the_steps_of_dense_ones(metric, offset):
+    X = np.maximum(blobs(3000, 12, 5, spread=1), 0) + offset * (np.arange(12) == 0)
+    parameters = {"init": X[:8], "batch_size": 100, "metric": metric, "random_state": 0}
+    weights = np.arange(3000) % 3 / 7
+    model, expected = (
+        du.MiniBatchKMeans(8, **parameters).fit(rows, sample_weight=weights)
+        for rows in (scipy.sparse.csr_array(X), X)
+    )
+    assert model.n_steps_ == expected.n_steps_ > 30
+    np.testing.assert_allclose(model.cluster_centers_, expected.cluster_centers_, 1e-12, 1e-12)
+
+
+@both
+def test_wide_sparse_rows_keep_their_topics_and_a_far_row_with_a_column_of_its_own(kind):
+    random, truth = np.random.default_rng(0), np.arange(3000) % 4
+    words = np.c_[
+        30 * truth[:, None] + random.integers(30, size=(3000, 15)),
+        random.integers(120, 20_000, size=(3000, 10)),
+    ]
+    X = scipy.sparse.csr_array((np.ones(words.size), words.ravel(), 25 * np.arange(3001)))
+    X = scipy.sparse.block_diag([X, [[1000]]], format="csr")
+    labels = kind(5, random_state=0).fit(X).labels_
+    assert adjusted_rand_score(labels, np.r_[truth, 4]) == 1
