@@ -179,3 +179,15 @@ def test_files_are_matched_by_word_in_any_order_and_type():
         du.read("*.npz")
     rows = du.read("*.npz", exclude="wörd0").compute()
     np.testing.assert_array_equal(rows.toarray(), np.tile(COUNTS[:, 1:3], (3, 1)))
+
+
+def test_columns_that_share_a_name_are_not_matched_across_orders():
+    for name, words in ("a", ["x", "x-1", "y"]), ("b", ["y", "x", "x-1"]):
+        names = np.frombuffer(json.dumps(words).encode(), np.uint8)
+        scipy.sparse.save_npz(name, scipy.sparse.csr_array(COUNTS[:, :3]))
+        np.savez(name, **dict(np.load(f"{name}.npz")), feature_names=names)
+    with pytest.raises(
+        ValueError, match=r"b\.npz has its columns in another order.*--exclude x,x-1"
+    ):
+        du.read("*.npz")
+    assert du.read("*.npz", exclude=["x", "x-1"]).feature_names == ["y"]

@@ -74,8 +74,21 @@ def matched(
     for input in inputs if needs_all and words else ():
         known = dict.fromkeys(input.words or (), Column(None, None))
         require_in_all({input.file.name: known}, needed, IN_ALL_FILES)
+        _require_told_apart(input, needed)
     dtype = np.result_type(*{input.dtype for input in inputs})
     return [_Matched(input, words, dtype) for input in inputs]
+
+
+def _require_told_apart(input: SparseInput, words: Sequence[str]) -> None:
+    """Columns that share a name are numbered in each file's order, so that must be one order."""
+    known = set(words)
+    twins = [word for word in words if f"{word}-1" in known]
+    if twins and (np.diff(_targets(words, input.words or ())) < 0).any():
+        raise ValueError(
+            f"{input.file.name} has its columns in another order, so those that share a name "
+            f"cannot be told apart. Pass --exclude {','.join(f'{w},{w}-1' for w in twins[:8])}, "
+            "and likewise for any others."
+        )
 
 
 class _Matched(SparseInput):
