@@ -1,6 +1,7 @@
 import ipaddress
 import os
 import signal
+import time
 
 import dask.array as da
 import distributed
@@ -68,7 +69,7 @@ def test_a_fit_leaves_nothing_on_the_cluster(on_cluster):
         for _ in range(200):
             if not (held := client.who_has()):
                 break
-            client.run(lambda: None)
+            time.sleep(0.05)
         assert not held
     assert np.asarray(model.labels_).shape == (600,)
 

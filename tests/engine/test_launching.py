@@ -101,7 +101,7 @@ def test_local_workers_answer_nobody_who_lacks_their_key(cluster):
         tls_client_cert=own.certificate,
         tls_client_key=own.key,
     )
-    with pytest.raises(OSError, match="Timed out|alert|closed"):
+    with pytest.raises(OSError, match=r"Timed out|alert|closed"):
         distributed.Client(cluster.scheduler_address, security=stranger, timeout=0.5)
 
 

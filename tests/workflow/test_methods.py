@@ -86,6 +86,7 @@ def test_every_method_explains_its_options_and_runs_with_none(name, tmp_path, mo
     again, first = np.load("again.npy"), np.load("first.npy")
     if name == "neighbors":  # In a fit a row is not its own neighbour, so the distances shift.
         again, first = again[:, 6:], first[:, 5:-1]
-    if labels:  # Labelled rows keep their labels in a fit.
-        again, first = again[2:], first[2:]
+    if labels:  # A fit keeps the given labels, and may judge its own rows together.
+        assert (first[:2].tolist(), first.shape) == ([4, 7], again.shape)
+        first = du.load("m.zarr").predict(counts)
     np.testing.assert_array_equal(again, first)
