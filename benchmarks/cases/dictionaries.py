@@ -16,6 +16,8 @@ from benchmarks.harness import Contest, case, report
 
 N_ATOMS, ALPHA, N_NONZERO = 256, 1.0, 6
 L1, L0 = {"transform_alpha": ALPHA}, {"transform_n_nonzero_coefs": N_NONZERO}
+# Coordinate descent is several times as quick as its default, least angle regression.
+_WHOLE_EPOCH = {"fit_algorithm": "cd", "tol": 0, "max_no_improvement": None}
 
 
 @cache
@@ -51,17 +53,17 @@ def coding(algorithm: str, rule: dict[str, Any], dtype: type) -> Contest:
 
 
 def learning(penalty: str) -> Contest:
-    """At most one epoch of batches each. All dictionaries are judged by the same exact codes.
+    """One epoch of batches each. All dictionaries are judged by the same exact codes.
 
     scikit-learn learns with the L1 penalty only, and then codes by matching pursuit.
     """
     X, rule = patches(), L1 if penalty == "l1" else L0
     shared = {"n_components": N_ATOMS, "max_iter": 1, "random_state": 0}
-    ours = du.DictionaryLearning(penalty=penalty, batch_size=512, **shared)
-    peer = partial(sklearn.decomposition.MiniBatchDictionaryLearning, fit_algorithm="cd", **shared)
+    ours = du.DictionaryLearning(penalty=penalty, batch_size=1024, **shared)
+    peer = partial(sklearn.decomposition.MiniBatchDictionaryLearning, **shared, **_WHOLE_EPOCH)
     contenders = {
         "dunsup": partial(ours.fit, X),
-        "scikit-learn, 256 a batch": partial(peer().fit, X),
+        "scikit-learn, 256 a batch": partial(peer(batch_size=256).fit, X),
         "scikit-learn, 1,024, n_jobs": partial(peer(batch_size=1024, n_jobs=-1).fit, X),
     }
 

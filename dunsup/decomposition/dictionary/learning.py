@@ -165,14 +165,14 @@ class DictionaryLearning(SparseCoding):
         with self._training(X, sample_weight, reset=first) as given, given.cached_floats() as data:
             learner = self._learner(data)
             seed = draw_seed(self.random_state)
-            sample, squares = self._surveyed(data, seed)
+            sample = self._checked_sample(data, seed)
             if first:
                 before = self._first(learner, sample, data.n_rows, seed)
             else:
                 before = Running(self.components_, **self._memory_)
             after = before.after(data, sample, learner, 1.0)
             costs = costs_of(sample, after.atoms, learner.rule)
-            self._store(after, learner, costs, sample, squares)
+            self._store(after, learner, costs, sample)
             self.error_, self.n_iter_ = np.array([costs.objective]), 1
             self.n_rows_ = data.n_rows + (0 if first else self.n_rows_)
         return self
@@ -196,7 +196,7 @@ class DictionaryLearning(SparseCoding):
     def _fit(self, data: Dataset, X: Any) -> None:
         learner = self._learner(data)
         with self._iterating(data) as (rows, seed):
-            sample, squares = self._surveyed(rows, seed)
+            sample = self._checked_sample(rows, seed)
             first = partial(self._first, learner, sample, rows.n_rows, seed)
             stepping = Stepping(rows, sample, learner, self.tol, self.max_no_improvement, seed)
 
@@ -215,8 +215,8 @@ class DictionaryLearning(SparseCoding):
                 running, self.error_ = Running.settled(last.atoms, last.statistics), last.objectives
                 costs, self.n_iter_ = last.statistics.costs, len(self.error_)
             running = running.in_order() if self.dict_init is None else running
-            self._store(running, learner, costs, sample, squares)
-        if self.nonzero_share_ == 0 < squares:
+            self._store(running, learner, costs, sample)
+        if self.nonzero_share_ == 0 < costs.squares:
             warnings.warn(
                 "All codes are zero, so nothing was learned. Lower alpha or scale the values up.",
                 ConvergenceWarning,
@@ -232,20 +232,19 @@ class DictionaryLearning(SparseCoding):
             raise ValueError(f"dict_init must have shape {shape}, not {np.shape(self.dict_init)}.")
         nbytes = coder_bytes(*shape) + _STATISTICS_HELD * statistics_bytes(*shape)
         require_memory(nbytes, f"Learning {shape[0]:,} atoms", "Lower n_components")
-        self._rule()
+        self._rule()  # That of `transform` too.
         rule = self._rule_of(self.penalty, self.alpha, self.n_nonzero_coefs)
         return Learner(rule, bool(self.positive_dict))
 
     def _n_atoms(self, n_columns: int) -> int:
         return self.n_components or (n_columns if self.dict_init is None else len(self.dict_init))
 
-    def _surveyed(self, data: Dataset, seed: int) -> tuple[Block, float]:
-        """Check all values. Returns a sample, and the sum of squares of all rows."""
-        (weight, mean, squares), _ = column_moments(data)
+    def _checked_sample(self, data: Dataset, seed: int) -> Block:
+        """Check all values, and draw the sample."""
+        moments, _ = column_moments(data)
         size = min(_SAMPLE_ROWS, int(_SAMPLE_BYTES / data.layout.row_bytes))
         size = max(size, _LEAST_ROWS, _LEAST_ROWS_AN_ATOM * self._n_atoms(data.n_features))
-        sample = sample_by_weight(data, size, weight, branch(seed, "sample"))
-        return sample, float(squares.sum() + weight * (mean @ mean))
+        return sample_by_weight(data, size, moments.weight, branch(seed, "sample"))
 
     def _first_atoms(self, learner: Learner, sample: Block, seed: int) -> Matrix:
         atoms = learner.seeded(sample, self._n_atoms(sample.values.shape[1]), branch(seed, "atoms"))
@@ -262,9 +261,7 @@ class DictionaryLearning(SparseCoding):
         own = sample._replace(weights=sample.weights_or_ones() * (sample.n_rows / n_rows))
         return Running.settled(atoms, statistics_of(own, atoms, learner.rule))
 
-    def _store(
-        self, running: Running, learner: Learner, costs: Costs, sample: Block, squares: float
-    ) -> None:
+    def _store(self, running: Running, learner: Learner, costs: Costs, sample: Block) -> None:
         memory = running._asdict()
         self.components_, self._memory_ = memory.pop("atoms"), memory
         self.n_components_, energies = len(self.components_), running.code_products.diagonal()
@@ -272,7 +269,7 @@ class DictionaryLearning(SparseCoding):
         if (rule := self._rule()) != learner.rule:
             costs = costs_of(sample, self.components_, rule)
         self.nonzero_share_ = costs.nonzero_share
-        self.residual_share_ = costs.squared_error / squares if squares else 0.0
+        self.residual_share_ = costs.squared_error / (costs.squares or 1)
 
     def _rule(self) -> Rule:
         unnamed = "l0" if self.transform_n_nonzero_coefs else self.penalty

@@ -61,7 +61,12 @@ class Pursuit(NamedTuple):
         support, (pulls, slopes) = Support.for_up_to(room), aligned_zeros((2, gram.shape[1]), float)
         _pursue(correlations, gram, self, support, pulls, slopes, data, indices, indptr)
         entries = data[: indptr[-1]], indices[: indptr[-1]], indptr
-        return scipy.sparse.csr_array(entries, (n_rows, len(gram)))
+        codes = scipy.sparse.csr_array(entries, (n_rows, len(gram)))
+        # Of two codes that come to zero together only one leaves, and rounding decides the other.
+        if self.positive:
+            codes.data.clip(0, out=codes.data)
+        codes.eliminate_zeros()
+        return codes
 
 
 @kernel

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils.extmath import row_norms
 
 from dunsup.decomposition.dictionary.coding import (
     Coded,
@@ -32,6 +33,8 @@ class Costs(NamedTuple):
     """How well and how sparsely some rows are coded."""
 
     weight: float
+    squares: float
+    """Of the rows themselves."""
     squared_error: float
     penalty: float
     uses: Vector
@@ -39,7 +42,7 @@ class Costs(NamedTuple):
 
     @classmethod
     def none(cls, n_atoms: int) -> Costs:
-        return cls(0.0, 0.0, 0.0, np.zeros(n_atoms))
+        return cls(0.0, 0.0, 0.0, 0.0, np.zeros(n_atoms))
 
     @property
     def objective(self) -> float:
@@ -57,6 +60,7 @@ class Costs(NamedTuple):
             uses = np.bincount(codes.indices, weights.repeat(np.diff(codes.indptr)), len(self.uses))
         return Costs(
             self.weight + float(weights.sum()),
+            self.squares + float(weights @ row_norms(tile.values, squared=True)),
             self.squared_error + float(weights @ coder.squared_errors(tile)),
             self.penalty + float(weights @ coder.rule.penalties(codes)),
             self.uses + uses,
