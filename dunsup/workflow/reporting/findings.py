@@ -276,7 +276,8 @@ def _add_components(found: Findings, step: Any, shares: Vector, whole: str) -> N
 
 def _plain_view(subject: Subject) -> View:
     is_transformer = subject.numeric_steps and isinstance(subject.last, Transformer)
-    if is_transformer and hasattr(subject.last, "components_"):
+    are_ordered = hasattr(subject.last, "explained_variance_ratio_")
+    if is_transformer and (are_ordered or subject.results.n_features == 2):
         data = subject.results
     elif len(subject.column_names) <= 2:
         data = subject.readable
