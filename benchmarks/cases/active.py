@@ -42,7 +42,7 @@ def drawn(n_labels, estimator, X, truth, seed):
     return learner.fit(X, dict(zip(rows, truth[rows], strict=True))).predict(X), rows
 
 
-def quality(names):
+def quality(name):
     """The balanced accuracy on the rows that got no label, over 12 seeds."""
     if not SHARED.exists():
         yield f"Skipped: the public data is not in {SHARED}."
@@ -55,14 +55,13 @@ def quality(names):
         "300, a forest": partial(drawn, 300, RandomForestClassifier(30)),
     }
     yield f"{'balanced accuracy, %':22}" + "".join(f"{who:>16}" for who in methods)
-    for name in names:
-        X, truth = load(name)
-        scores = [
-            [_score(truth, *method(X, truth, seed)) for seed in range(N_SPLITS)]
-            for method in methods.values()
-        ]
-        cells = [f"{np.mean(each):.1f} ± {np.std(each):.1f}" for each in scores]
-        yield f"{name:22}" + "".join(f"{cell:>16}" for cell in cells)
+    X, truth = load(name)
+    scores = [
+        [_score(truth, *method(X, truth, seed)) for seed in range(N_SPLITS)]
+        for method in methods.values()
+    ]
+    cells = [f"{np.mean(each):.1f} ± {np.std(each):.1f}" for each in scores]
+    yield f"{name:22}" + "".join(f"{cell:>16}" for cell in cells)
 
 
 def _score(truth, predicted, labelled):
@@ -72,4 +71,4 @@ def _score(truth, predicted, labelled):
 for n_classes in 2, 10:
     case(f"query-10Mx32-{n_classes}-classes", partial(query, n_classes))
 for name in SETS:
-    report(f"quality-active-{name}", partial(quality, [name]))
+    report(f"quality-active-{name}", partial(quality, name))

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import dunsup as du
 from benchmarks.data import SHARED
-from benchmarks.few_labels import error_table, load, supervised, transductive
+from benchmarks.few_labels import SETS, error_table, load, supervised, transductive
 from benchmarks.harness import report
 
 MFEAT_PAIRS = [("fou", "kar"), ("fou", "fac"), ("pix", "zer"), ("kar", "mor")]
@@ -35,16 +35,18 @@ def two_views():
         yield from error_table(methods(np.arange(first), both), ["mfeat"], per_class=2, views=pair)
 
 
-def halves():
+def halves(name):
     """The default views, which are no real ones in these sets, with 100 labels."""
     return error_table(
         {
             "logistic": partial(on_columns, slice(None)),
             "no rounds": transductive(du.CoTraining(n_rounds=0)),
             "co-training": transductive(du.CoTraining()),
-        }
+        },
+        [name],
     )
 
 
 report("quality-co-training-two-views", two_views)
-report("quality-co-training", halves)
+for name in SETS:
+    report(f"quality-co-training-{name}", partial(halves, name))

@@ -60,7 +60,7 @@ def components():
     return du.PCA(50, random_state=0).fit_transform(load("text")[0])
 
 
-def quality():
+def quality(name):
     methods = {
         "shrunk LDA": supervised(LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")),
         "labelled only": transductive(du.SemiSupervisedGaussianMixture(unlabelled_weight=0)),
@@ -68,8 +68,11 @@ def quality():
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Only one sample available")
-        yield from error_table({who: partial(on_dense_rows, m) for who, m in methods.items()}, SETS)
+        yield from error_table(
+            {who: partial(on_dense_rows, m) for who, m in methods.items()}, [name]
+        )
 
 
 report("semi-gmm-iteration-2Mx32", iterations)
-report("quality-semi-gmm", quality)
+for name in SETS:
+    report(f"quality-semi-gmm-{name}", partial(quality, name))

@@ -49,6 +49,15 @@ def test_float32_far_from_zero_keeps_its_digits():
     np.testing.assert_allclose(learner(rows).predict_proba(rows), expected, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_sparse_column_far_from_zero_gives_the_dense_result():
+    rows = X + np.array([0, 1e6, 0])
+    sparse = scipy.sparse.csr_array(rows)
+    model, expected = learner(sparse, standardize=True), learner(rows)
+    np.testing.assert_allclose(model.predict_proba(sparse), expected.predict_proba(rows), atol=1e-6)
+    np.testing.assert_array_equal(model.query(sparse, 10), expected.query(rows, 10))
+
+
 def test_sparse_words_are_not_drowned_by_a_column_in_large_units():
     random = np.random.default_rng(0)
     words = random.random((600, 400)) < 0.01 + 0.1 * (np.arange(400) % 4 == TRUTH[:600, None])

@@ -20,6 +20,7 @@ from dunsup.semi_supervised.active.fingerprints import fingerprints
 from dunsup.semi_supervised.active.measures import Guides, Strategy, doubts
 
 _LEAST_SIZE, _CHOICES_FOR_EACH_PICK = 2048, 4
+_PROBABILITIES_AT_ONCE = 2**19
 # Rows without any doubt still need an order.
 _LEAST_APPEAL = 1e-30
 # Two draws as they are merged, joined, widened and scaled.
@@ -41,7 +42,9 @@ class Quota(NamedTuple):
         top = _highest(priorities, min(self.size, n_rows))
         while True:
             head = top[:count] if count <= len(top) else _highest(priorities, min(count, n_rows))
-            prints, firsts = np.unique(fingerprints(take_rows(values, head)), return_index=True)
+            parts = np.array_split(head, 1 + len(head) // _LEAST_SIZE)
+            prints = np.concatenate([fingerprints(take_rows(values, part)) for part in parts])
+            prints, firsts = np.unique(prints, return_index=True)
             new = np.sort(firsts[~np.isin(prints, self.known)])[: self.n_new]
             if len(new) == self.n_new or count >= n_rows:
                 return np.r_[top, head[new[new >= len(top)]]]
@@ -89,6 +92,7 @@ class Appeal(NamedTuple):
 
     guides: Guides
     probabilities: Callable[[Rows], Matrix] | None
+    n_classes: int
     strategy: Strategy
 
     def of(self, values: Rows) -> list[Vector]:
@@ -96,8 +100,12 @@ class Appeal(NamedTuple):
         # The 1 is the rows' mean square. It keeps ordinary rows in the draw beside the far ones.
         appeals = [self.guides.squares(values) + 1]
         if self.probabilities:
-            doubt = doubts(self.probabilities(values), self.strategy) + _LEAST_APPEAL**0.25
-            appeals.append(np.square(np.square(doubt)))
+            step = _PROBABILITIES_AT_ONCE // self.n_classes
+            parts = [
+                doubts(self.probabilities(canonical(values[first : first + step])), self.strategy)
+                for first in range(0, values.shape[0], step)
+            ]
+            appeals.append(np.square(np.square(np.concatenate(parts))) + _LEAST_APPEAL)
         return appeals
 
 
@@ -107,7 +115,9 @@ def candidates(pool: Dataset, appeal: Appeal, known: Vector, n_picks: int, seed:
     quota, plan = Quota(max(_LEAST_SIZE, n_new), n_new, known), pool.layout
     nbytes = int(min(quota.size + n_new, pool.n_rows) * (plan.row_bytes + 32))
     require_memory(_COPIES_OF_DRAW * nbytes, f"Choosing {n_picks:,} rows", "Ask for fewer")
-    scratch = 64 * plan.block_rows + 3 * plan.block_bytes
+    copies = 3 * plan.block_bytes if pool.schema.sparse else 0
+    probabilities = 16 * min(_PROBABILITIES_AT_ONCE, plan.block_rows * appeal.n_classes)
+    scratch = copies + probabilities + 8 * (8 + len(appeal.guides.points)) * plan.block_rows
     draws = pool.sum(_draw, appeal, quota, seed, scratch=scratch, statistic_bytes=2 * nbytes)
     require_weight(draws[0].weights.sum())
     numbers = np.concatenate([draw.numbers for draw in draws])

@@ -127,7 +127,8 @@ class ActiveLearner(LearnerModel):
             labelled, units = self._labelled(pool.schema), Units(self.mean_, self.factors_)
             seed, known = branch(self.seed_, "query", labelled.shape[0]), units.scaled(labelled)
             classify = self._class_probabilities(pool.schema) if self._classifies else None
-            appeal = Appeal(_guides(known, units, pool.schema, seed), classify, self.strategy)
+            guides = _guides(known, units, pool.schema, seed)
+            appeal = Appeal(guides, classify, len(self.classes_), self.strategy)
             found = candidates(pool, appeal, fingerprints(labelled), n, seed)
             guesses, doubt = self._opinions(found, classify)
             picks = self._picks(found, doubt, known, units, n, branch(seed, "batch"))

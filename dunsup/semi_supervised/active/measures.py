@@ -35,7 +35,8 @@ class Guides(NamedTuple):
     @classmethod
     def of(cls, known: Rows, units: Units, schema: Schema) -> Guides:
         """These scaled rows and the mean of all."""
-        return cls(units, np.vstack([dense(known), units.mean * units.factors * schema.sparse]))
+        mean = (units.mean - units.origin(sparse=schema.sparse)) * units.factors
+        return cls(units, np.vstack([dense(known), mean]))
 
     def squares(self, values: Rows) -> Vector:
         """Each row's squared distance from the nearest guide. Raises for NaN or infinity."""

@@ -45,9 +45,8 @@ class Linear(NamedTuple):
             found, intercepts = np.r_[-found, found] / 2, np.r_[-intercepts, intercepts] / 2
         coefficients = np.zeros((len(found), len(units.factors)))
         coefficients[:, used] = found * units.factors[used]
-        if isinstance(rows.values, np.ndarray):
-            intercepts = intercepts - coefficients @ units.mean
-        return cls(coefficients, intercepts, units.mean)
+        origin = units.origin(sparse=not isinstance(rows.values, np.ndarray))
+        return cls(coefficients, intercepts - coefficients @ origin, units.mean)
 
     def probabilities(self, schema: Schema) -> Callable[[Rows], Matrix]:
         """The function that gives them for rows of this schema, in the rows' type."""

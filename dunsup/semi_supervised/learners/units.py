@@ -6,6 +6,7 @@ import copy
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 
 from dunsup.engine import Block, Dataset, require_memory
 from dunsup.numerics.arrays import Rows, Vector, canonical, stack, take_rows
@@ -38,12 +39,19 @@ class Units(NamedTuple):
         factors = varies / np.where(varies, sizes, 1)
         return cls(moments.mean, factors / np.linalg.norm(spreads * factors))
 
+    def origin(self, *, sparse: bool) -> Vector:
+        """What `scaled` subtracts. A sparse column is centred only if it is far from 0."""
+        return self.mean * (np.abs(self.mean * self.factors) > 1) if sparse else self.mean
+
     def scaled(self, values: Rows) -> Rows:
-        """The rows in these units, in float64. Sparse ones are not centred."""
+        """The rows in these units, in float64."""
         if isinstance(values, np.ndarray):
             return canonical((values - self.mean) * self.factors)
         scaled = copy.copy(values)
         scaled.data = values.data * self.factors[values.indices]
+        if (shift := self.origin(sparse=True) * self.factors).any():
+            ones = scipy.sparse.csr_array(np.ones((values.shape[0], 1)))
+            scaled = scaled - ones @ scipy.sparse.csr_array(shift[None])
         return canonical(scaled)
 
 
