@@ -39,6 +39,8 @@ class Linear(NamedTuple):
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater than")
+            # So near the optimum, the loss may no longer show a step's gain.
+            warnings.filterwarnings("ignore", ".*line search")
             solver.fit(narrow.values, codes, rows.weights)
         found, intercepts = solver.coef_, solver.intercept_
         if len(found) == 1:
