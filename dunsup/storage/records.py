@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 import xxhash
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
@@ -156,6 +157,9 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
                 return {"$strings": value.tolist()}
             arrays[name] = np.frombuffer(json.dumps(value.tolist()).encode(), np.uint8)
             return {"$strings": name}
+        case scipy.sparse.csr_array():
+            parts = value.data, value.indices, value.indptr, list(map(int, value.shape))
+            return {"$csr": list(children(enumerate(parts)).values())}
         case np.generic() if value.dtype.kind in "biuf":
             return {"$scalar": [value.dtype.name, _encode(value.item(), name, arrays)]}
         case float() if not math.isfinite(value):
@@ -173,6 +177,11 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
 
 def _decode(document: Any, array: Callable[[str], Any]) -> Any:
     match document:
+        case {"$csr": parts}:
+            *entries, shape = _decode(parts, array)
+            rows = scipy.sparse.csr_array(tuple(entries), tuple(shape))
+            rows.check_format(full_check=True)
+            return rows
         case {"$array": str(name)}:
             return np.asarray(array(name)[...])
         case {"$rows": str(name)}:
