@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,16 +44,18 @@ class Labels:
     def of(cls, y: Any) -> Labels:
         """Those of a column with a value for each row, or of a mapping from rows' numbers.
 
-        A gap (NaN, None or empty text) is no label. Nor is -1, unless gaps stand beside it.
+        A gap (NaN, None or empty text) is no label. Nor is -1, unless a column is mostly gaps.
         """
         if isinstance(y, Labels):
             return y
         if isinstance(y, Mapping):
-            return cls.of_rows(_row_numbers(y), np.array(list(y.values()), object))
+            values = np.array(list(y.values()), object)
+            labels = cls.of_rows(_row_numbers(y)[~(marks := _are_marks(values))], values[~marks])
+            return replace(labels, may_be_signs=marks.any() and labels.classes.tolist() == [1])
         found = _found_in(y, keeps_marks=False)
         rows, values = found.joined()
         codes, classes = _encoded(values)
-        if found.n_marks and minus_one_is_a_class({*classes.tolist()}, has_gaps=found.n_gaps > 0):
+        if found.n_marks and minus_one_is_a_class({*classes.tolist()}, found.n_marks, found.n_gaps):
             return cls.of_rows(*_found_in(y, keeps_marks=True).joined(), found.n_rows)
         may_be_signs = found.n_marks > 0 and classes.tolist() == [1]
         return cls(rows, codes, classes, found.n_rows, may_be_signs)
@@ -111,10 +113,15 @@ class Labels:
             )
 
 
-def minus_one_is_a_class(labels: set[Any], *, has_gaps: bool) -> bool:
+def minus_one_is_a_class(labels: set[Any], n_marks: int, n_gaps: int) -> bool:
     """Whether -1 is a class beside these labels, as it is among numbers if gaps mark the rest."""
-    if not has_gaps or any(isinstance(label, str) for label in labels):
+    if not n_gaps or any(isinstance(label, str) for label in labels):
         return False
+    if n_gaps <= n_marks:
+        raise ValueError(
+            f"{n_marks:,} labels are -1 and {n_gaps:,} are gaps, so -1 may be a class or no label. "
+            "Mark all unlabelled rows in one way, or give the class another number."
+        )
     if labels - {UNLABELLED} != {1}:
         warnings.warn(
             "The labels have gaps, which mark the unlabelled rows, so -1 is taken as a class.",
@@ -165,8 +172,6 @@ class _Found(NamedTuple):
 def _found_in(y: Any, *, keeps_marks: bool) -> _Found:
     if not is_lazy(y):
         column = np.asarray(y)
-        if column.dtype.kind == "U" and isinstance(y, list | tuple):
-            column = np.array(y, object)  # NumPy would spell a NaN among words as "nan".
         if column.ndim != 1:
             column = column_or_1d(column, warn=True)
         return _found(column, keeps_marks)
@@ -193,12 +198,12 @@ def _found(column: Vector, keeps_marks: bool) -> _Found:
 
 def _are_gaps(values: Vector) -> Vector:
     gaps = pandas.isna(values)
-    return gaps | _are_among(values, [""]) if values.dtype.kind in "OUT" else gaps
+    return gaps | _are_among(values, ["", "nan"]) if values.dtype.kind in "OUT" else gaps
 
 
 def _are_marks(values: Vector) -> Vector:
     if values.dtype.kind in "OUT":
-        return _are_among(values, [UNLABELLED, str(UNLABELLED)])
+        return _are_among(values, [UNLABELLED, "-1", "-1.0"])
     return values == UNLABELLED
 
 

@@ -14,7 +14,7 @@ from dunsup.estimator.saving import ModelFile, steps_of, versions, write_model
 from dunsup.io.files import without_secrets
 from dunsup.io.reading import dataset_of, open_inputs
 from dunsup.io.writing import writer_for
-from dunsup.workflow.labelling.guidance import Guide, is_guided
+from dunsup.workflow.labelling.guidance import Guide
 from dunsup.workflow.making import input_stamps, now, output_stamp
 from dunsup.workflow.outputs import Outputs
 from dunsup.workflow.recipes import Recipe
@@ -56,15 +56,15 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
         if "inputs" not in making and (wanted.model or wanted.report):
             making["inputs"] = input_stamps([*files, *others])
         inputs = open_inputs(files, reading)
-        guide = Guide(recipe.guidance, inputs, reading)
-        is_reused = bool(wanted.write or wanted.report) or (guide.is_given and is_guided(last))
+        guide = Guide(recipe.guidance, inputs, reading, last)
+        is_reused = bool(wanted.write or wanted.report) or guide.is_needed
         with running(run, wanted.write):
             with_ids = is_reused or getattr(last, "keeps_ids", False)
             data = dataset_of(inputs, guide.reading_with_labels, with_ids=with_ids)
             if data.schema.text and (wanted.report or recipe.varies_words):
                 data = data.cache()
             first, rows = _decoded(recipe, data, is_reused)
-            with guide.arguments(rows, last) as guidance:
+            with guide.arguments(rows) as guidance:
                 rows = guide.without_labels(rows)
                 steps, moves, swept = _fitted(recipe, first, rows, guidance)
             if swept and swept.best is None and targets.keys() - {"sweep", "plot"}:

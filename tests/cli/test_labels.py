@@ -52,6 +52,8 @@ def test_a_column_of_words_with_gaps_labels_every_row(dunsup, pool):
         (["3", "7", "3", "-1", "-1", "-1"], [3, 7]),
         (["-1", "1", "-1", "", "", ""], [-1, 1]),
         (["spam", "Ham", "Spam ", "-1", "NA", "n/a"], ["Ham", "spam"]),
+        (["AA", "Aa", "AA", "", "", ""], ["AA", "Aa"]),
+        (["07", "12", "7", "", "", ""], ["07", "12"]),
         (["NA", "DK", "NA", "", "", ""], ["DK", "NA"]),
         (["none", "crack", "none", "", "?", ""], ["crack", "none"]),
     ],
@@ -81,6 +83,11 @@ def test_a_labelled_row_keeps_its_label_also_beside_extras(dunsup, pool):
             "few.csv", sep=";", index=False
         ),
         lambda few: few[["truth", "user"]].to_csv("few.csv", index=False, encoding="utf-8-sig"),
+        lambda few: (
+            pd.DataFrame({"who": "me", "note": "hm", "label": few["truth"]})
+            .rename_axis("row")
+            .to_csv("few.csv")
+        ),
         lambda few: few["truth"].rename_axis("Row").to_csv("few.csv"),
         lambda few: pd.concat([few, few]).rename(columns=str.upper).to_csv("few.csv", index=False),
     ],
@@ -225,6 +232,8 @@ def test_constraints_come_from_files_of_id_pairs(dunsup, pool):
     Path("cannot.csv").write_text(f"{c},{a}\n")
     told = dunsup(f"{fit} --cannot-link cannot.csv", 1)
     assert a in told.err and c in told.err
+    Path("cannot.csv").write_text(f"9998,9999\n{a},{b}\n")
+    assert "cannot.csv, line 1: no row" in dunsup(f"{fit} --cannot-link cannot.csv", 1).err
     Path("cannot.csv").write_text(f"{a},{b}\n{a},nobody\n")
     assert "cannot.csv, line 2: no row" in dunsup(f"{fit} --cannot-link cannot.csv", 1).err
 
@@ -251,3 +260,23 @@ def test_a_job_fits_again_when_its_labels_change(dunsup, pool):
 def test_views_are_typed_with_a_semicolon_between(dunsup, pool):
     dunsup("fit co-training pool.csv --labels kind --views 'age,rate;income' -o m.zarr")
     assert [view.tolist() for view in du.load("m.zarr").views_] == [[0, 2], [1]]
+
+
+@pytest.mark.parametrize("labelling", ["", "--labels kind"])
+def test_a_query_keeps_clear_of_the_inputs_names_and_of_added_notes(dunsup, pool, labelling):
+    read("pool.csv").assign(row_number=np.arange(1, 601), label=0).to_csv("pool.csv", index=False)
+    dunsup(f"query pool.csv --ids row_number --standardize -n 9 -o ask.csv {labelling}")
+    sheet, column = read("ask.csv"), "kind" if labelling else "new_label"
+    sheet[column] = pool["truth"][sheet["row_number"].astype(int) - 1].to_numpy()
+    sheet.insert(2, "note", "hm")
+    sheet.to_csv("ask.csv", index=False)
+    assert "Using 3 columns" in dunsup(f"{FIT} --ids row_number --labels ask.csv").err
+    assert read("out.csv")["label"].tolist() == pool["truth"].tolist()
+
+
+def test_a_changed_pool_is_noticed_where_ids_do_not_tell_rows_apart(dunsup, pool):
+    pool.assign(user="same").drop(columns="truth").to_csv("pool.csv", index=False)
+    dunsup("query pool.csv -n 4 -o ask.csv")
+    read("ask.csv").assign(label=["a", "b"] * 2).to_csv("ask.csv", index=False)
+    read("pool.csv")[1:].to_csv("pool.csv", index=False)
+    assert "Name in --ids" in dunsup(f"{FIT} --labels ask.csv", 1).err

@@ -27,7 +27,7 @@ def series(values, dtype=None):
         [np.nan, 7.0, np.nan, 3, 7],
         [None, 7, None, 3, 7],
         pd.Series([None, 7, None, 3, 7], dtype="Int64"),
-        {4: 7, 1: 7, 3: 3, 0: None},
+        {4: 7, 1: 7, 3: 3, 0: None, 2: -1},
         da.from_array(np.array([-1, 7, -1, 3, 7]), chunks=2),
         series([None, 7, None, 3, 7], "Int64"),
         in_blocks(np.array([[-1], [7], [-1], [3], [7]]), [2, 0, 3], known=False),
@@ -46,7 +46,7 @@ def test_numbers_in_any_container_are_the_same_labels(y):
         ["", "NA", "", "DK", "NA"],
         [np.nan, "NA", None, "DK", "NA"],
         np.array([-1, "NA", -1, "DK", "NA"], object),
-        np.array([-1, "NA", -1, "DK", "NA"]),
+        np.array([-1.0, "NA", np.nan, "DK", "NA"]),
         [-1, "NA", None, "DK", "NA"],
         pd.Series([None, "NA", None, "DK", "NA"], dtype="category"),
         pd.Series([None, "NA", None, "DK", "NA"], dtype="string"),
@@ -62,10 +62,11 @@ def test_words_in_any_container_are_the_same_labels(y):
 
 
 def test_minus_one_is_a_class_where_gaps_mark_the_unlabelled():
-    assert Labels.of([np.nan, -1, 1]).classes.tolist() == [-1, 1]
-    assert Labels.of({0: -1, 5: 1}).classes.tolist() == [-1, 1]
+    assert Labels.of([np.nan, np.nan, -1, 1]).classes.tolist() == [-1, 1]
     with pytest.warns(UserWarning, match="-1 is taken as a class"):
-        assert Labels.of([np.nan, -1, 0, 1]).classes.tolist() == [-1, 0, 1]
+        assert Labels.of([np.nan, np.nan, -1, 0, 1]).classes.tolist() == [-1, 0, 1]
+    with pytest.raises(ValueError, match="may be a class or no label"):
+        Labels.of([np.nan, -1, -1, 0, 1])
 
 
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
@@ -98,6 +99,7 @@ class NearestLabel(Classifier):
         (np.full(600, -1), "No row has a label"),
         ({3: "spam"}, 'one class, "spam"'),
         (np.resize([-1, 1], 600), "only labels are -1 and \\+1"),
+        ({0: -1, 5: 1}, "only labels are -1 and"),
         (X[:, 0], "continuous"),
         ([0, 1], "600 and 2"),
         ({0: 0, 600: 1}, "Row 600 has a label"),

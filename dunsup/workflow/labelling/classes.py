@@ -19,7 +19,7 @@ from dunsup.numerics.arrays import Vector
 from dunsup.semi_supervised.labels import MOST_CLASSES, Labels, minus_one_is_a_class
 from dunsup.wording import listed
 from dunsup.workflow.labelling.matching import (
-    ROW_NUMBER,
+    NUMBER,
     UNKNOWN,
     InputRows,
     require_known,
@@ -27,7 +27,7 @@ from dunsup.workflow.labelling.matching import (
 from dunsup.workflow.labelling.meanings import classes_of, marks_of
 from dunsup.workflow.labelling.sheets import Sheet, as_cells
 
-LABEL, GUESS, DOUBT = "label", "guess", "doubt"
+ROW_NUMBER, LABEL, GUESS, DOUBT = "row_number", "label", "guess", "doubt"
 
 _log = logging.getLogger(__name__)
 
@@ -46,25 +46,30 @@ class LabelFile(NamedTuple):
         cls, sheet: Sheet, known: Columns, named: Sequence[str], reading: ReadOptions
     ) -> LabelFile:
         """`known` are the input's columns, and `named` those that hold labels."""
-        sheet = sheet.spelt_as([ROW_NUMBER, LABEL, GUESS, DOUBT, "row", *known])
-        if not sheet.columns.keys() & {ROW_NUMBER, "file"} and "row" not in known:
-            renamed = {ROW_NUMBER if n == "row" else n: cells for n, cells in sheet.columns.items()}
-            sheet = replace(sheet, columns=renamed)
+        numbering = [unused(ROW_NUMBER, known), *({"row"} - {*known})]
+        sheet = sheet.spelt_as([*numbering, LABEL, GUESS, DOUBT, *known])
+        number = next((name for name in numbering if name in sheet.columns), None)
+        number = None if number == "row" and "file" in sheet.columns else number
+        sheet = replace(
+            sheet, columns={NUMBER if n == number else n: c for n, c in sheet.columns.items()}
+        )
         names = list(sheet.columns)
-        after_number = names[names.index(ROW_NUMBER) + 1 :][:1] if ROW_NUMBER in names else []
-        others = [n for n in names if n not in (ROW_NUMBER, GUESS, DOUBT, "file", "row")]
-        ids = reading.ids or names[:1]
+        others = [name for name in names if name not in (NUMBER, GUESS, DOUBT, "file", "row")]
+        # A query puts the labels after the number, under the name of the input's own column.
+        is_query = number not in (None, "row") and len(others) > 2
         for found in (
-            [name for name in after_number if GUESS in names or len(others) > 2],
+            [name for name in others if name.startswith("new_") and name.endswith((LABEL, *named))],
             [name for name in others if name in named],
             [name for name in others if name == LABEL],
+            [name for name in names[names.index(NUMBER) :] if name in known][:1]
+            if is_query
+            else [],
             [name for name in others if name not in known],
-            [name for name in others if name not in ids],
+            [name for name in others if name not in (reading.ids or names[:1])],
         ):
             if len(found) == 1:
                 shared = [name for name in others if name in known and name != found[0]]
-                is_lone = len(shared) == 1 and ROW_NUMBER not in names
-                return cls(sheet, found[0], shared[0] if is_lone else None)
+                return cls(sheet, found[0], shared[0] if len(shared) == 1 and not number else None)
         raise ValueError(
             f"{sheet.name} has the columns {listed(names)}. Its first line must name an id of the "
             f'input or "row", and "{LABEL}" for the labels.'
@@ -77,7 +82,7 @@ class LabelFile(NamedTuple):
         keys = [
             n for n in rows.id_names if n in self.sheet.columns.keys() - {self.column, *labelling}
         ]
-        if not keys and ROW_NUMBER not in self.sheet.columns:
+        if not keys and NUMBER not in self.sheet.columns:
             ids = [name for name in rows.id_names if name not in labelling]
             raise ValueError(
                 f"{self.sheet.name} has the columns {listed(self.sheet.columns)}, and none names a "
@@ -90,6 +95,11 @@ class LabelFile(NamedTuple):
             raise ValueError(f'{sheet.name} has no labels. Fill in its column "{self.column}".')
         require_known(sheet, keys, found := rows.matched(sheet, keys))
         return found, sheet.columns[self.column], sheet.place
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """The name for a column of ours, beside the input's."""
+    return unused(f"new_{name}", taken) if name in taken else name
 
 
 class _Source(NamedTuple):
@@ -113,8 +123,9 @@ def labels_of(
     marks, sources, has_marks = marks_of(classes), [], False
     for index, tally in enumerate(tallies):
         own = {cell: classes[cell] for cell in tally if cell in classes}
-        has_gaps = sum(map(tally.__getitem__, own)) < rows.data.n_rows
-        if own.keys() & marks and not minus_one_is_a_class(set(own.values()), has_gaps=has_gaps):
+        n_gaps = max(0, rows.data.n_rows - sum(map(tally.__getitem__, own)))
+        n_marks = sum(map(tally.__getitem__, marks))
+        if n_marks and not minus_one_is_a_class(set(own.values()), n_marks, n_gaps):
             own, has_marks = {cell: own[cell] for cell in own.keys() - marks}, True
         if index < len(columns):
             sources.append(_of_column(rows, columns[index], own, dtype))

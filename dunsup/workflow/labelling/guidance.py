@@ -21,7 +21,7 @@ from dunsup.io.sparse.rows import SparseInput
 from dunsup.io.spelling import respelt
 from dunsup.semi_supervised.base import Guided
 from dunsup.semi_supervised.kmeans.constraints import Contradiction
-from dunsup.workflow.labelling.classes import LabelFile, labels_of
+from dunsup.workflow.labelling.classes import LABEL, LabelFile, labels_of
 from dunsup.workflow.labelling.matching import InputRows
 from dunsup.workflow.labelling.pairs import pairs_of
 from dunsup.workflow.labelling.sheets import Sheet
@@ -82,13 +82,16 @@ def is_guided(estimator: Any) -> bool:
 class Guide:
     """Guidance for some opened inputs: how to read them, and what to hand to `fit`."""
 
-    def __init__(self, guidance: Guidance, inputs: Sequence[Input], reading: ReadOptions) -> None:
+    def __init__(
+        self, guidance: Guidance, inputs: Sequence[Input], reading: ReadOptions, last: Any
+    ) -> None:
         self._guidance, self.columns = guidance, guidance.columns
-        self.is_given = bool(guidance.labels or guidance.links)
+        self._takes_labels = isinstance(last, Guided)
+        self.is_needed = bool(guidance.links or (self._takes_labels and guidance.labels))
         self.files: list[LabelFile] = []
         self.reading = self.reading_with_labels = reading
         """The options by which no label is a feature, and those by which labels are ids too."""
-        if not guidance.labels:
+        if not (guidance.labels or self._takes_labels):
             return
         inputs = respelt(inputs, [*reading.names, *self.columns])
         known = {input.file.name: input.columns for input in inputs}
@@ -98,11 +101,12 @@ class Guide:
         first = inputs[0].columns
         sheets = (Sheet.read(file, header=True) for file in guidance.label_files())
         self.files = [LabelFile.of(sheet, first, self.columns, reading) for sheet in sheets]
-        namesakes = {file.column for file in self.files if file.column in first} - {*self.columns}
+        namesakes = {file.column for file in self.files} | (
+            {LABEL} if self._takes_labels else set()
+        )
+        namesakes = (namesakes & {*first}) - {*self.columns, *reading.categorical, reading.weights}
         for name in namesakes:
-            _log.info(
-                'The input has a column "%s" too. Add it to --labels to use its labels.', name
-            )
+            _log.info('The column "%s" is no feature. Add it to --labels to use its labels.', name)
         if reading.text is None and not isinstance(inputs[0], SparseInput):
             lone_keys = {file.lone_key for file in self.files if file.lone_key and not reading.ids}
             aside = [*self.columns, *sorted((namesakes | lone_keys) - {*(reading.columns or ())})]
@@ -119,13 +123,13 @@ class Guide:
         return labels_of(rows, self.columns, self.files, self.reading.na_values)
 
     @contextmanager
-    def arguments(self, data: Dataset, last: Any) -> Iterator[dict[str, Any]]:
-        """Give what `last.fit` takes beside the rows. Errors in the body name rows by their ids."""
-        if not (self.is_given and is_guided(last)):
+    def arguments(self, data: Dataset) -> Iterator[dict[str, Any]]:
+        """Give what `fit` takes beside the rows. Errors in the body name rows by their ids."""
+        if not self.is_needed:
             yield {}
             return
         rows = self.input_rows(data)
-        if isinstance(last, Guided):
+        if self._takes_labels:
             yield {"y": self.labels(rows)}
             return
         links, key = self._guidance.links, rows.key(self.reading.ids, self.columns)

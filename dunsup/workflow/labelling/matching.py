@@ -20,8 +20,8 @@ from dunsup.numerics.arrays import Rows, Vector, dense
 from dunsup.wording import listed
 from dunsup.workflow.labelling.sheets import Sheet, as_cells
 
-ROW_NUMBER = "row_number"
-"""The column in which a sheet may have the rows' numbers, counted from 0."""
+NUMBER = "number from 0"
+"""What a sheet's column of the rows' numbers is renamed to, if it has one."""
 UNKNOWN = -1
 
 # A spreadsheet shows a number of more digits as 1.23457E+11, and saves what it shows.
@@ -77,8 +77,8 @@ class InputRows:
     def matched(self, sheet: Sheet, keys: Sequence[str]) -> Vector:
         """Each entry's row, or `UNKNOWN`. `keys` are the ids that the sheet has.
 
-        A row's number counts if the row still has the entry's ids or, where there are none, its
-        features. Other entries are sought by their ids: as they are, and then in a plain form.
+        A row's number counts if the row still has the entry's ids and features.
+        Other entries are sought by their ids: as they are, and then in a plain form.
         """
         rows = self._by_number(sheet, keys)
         for form in (as_cells, _plain) if keys else ():
@@ -88,13 +88,13 @@ class InputRows:
 
     def _by_number(self, sheet: Sheet, keys: Sequence[str]) -> Vector:
         rows = np.full(len(sheet), UNKNOWN)
-        for entry, cell in enumerate(sheet.columns.get(ROW_NUMBER, ())):
+        for entry, cell in enumerate(sheet.columns.get(NUMBER, ())):
             if (found := re.fullmatch(_WHOLE_NUMBER, cell)) and int(found[1]) < self.data.n_rows:
                 rows[entry] = int(found[1])
         entries = np.flatnonzero(rows != UNKNOWN)
         stored = self.cells(rows[entries], keys)
-        is_alike = _is_saved_as if keys else _is_shown_as
-        for name in keys or stored.keys() & sheet.columns.keys():
+        for name in stored.keys() & sheet.columns.keys():
+            is_alike = _is_saved_as if name in keys else _is_shown_as
             for entry, cell in zip(entries.tolist(), stored[name], strict=True):
                 if not is_alike(cell, sheet.columns[name][entry]):
                     rows[entry] = UNKNOWN
@@ -120,7 +120,7 @@ class InputRows:
 
 def described(sheet: Sheet, keys: Sequence[str], entry: int) -> str:
     """What an entry says of its row."""
-    return ", ".join(f'the {key} "{sheet.columns[key][entry]}"' for key in keys or [ROW_NUMBER])
+    return ", ".join(f'the {key} "{sheet.columns[key][entry]}"' for key in keys or [NUMBER])
 
 
 def require_known(sheet: Sheet, keys: Sequence[str], rows: Vector) -> None:
@@ -157,7 +157,7 @@ def _is_saved_as(id: str, cell: str) -> bool:
         )
     has_digits = all(any(map(str.isdigit, text)) for text in (id, cell))
     are_dates = has_digits and _LIKE_A_DATE.fullmatch(id) and _LIKE_A_DATE.fullmatch(cell)
-    return bool(are_dates) and _shape(id) != _shape(cell)
+    return bool(are_dates) and shape_of(id) != shape_of(cell)
 
 
 def _is_shown_as(value: str, cell: str) -> bool:
@@ -175,8 +175,8 @@ def _number(cell: str) -> float | None:
     return None
 
 
-def _shape(cell: str) -> str:
-    """Two ids of one shape are two ids, and not a date in two notations."""
+def shape_of(cell: str) -> str:
+    """Where a cell has letters and digits. Ids of one kind mostly have one shape."""
     return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell))
 
 

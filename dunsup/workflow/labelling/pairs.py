@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -10,8 +11,12 @@ import numpy as np
 
 from dunsup.io.files import File
 from dunsup.numerics.arrays import Matrix
-from dunsup.workflow.labelling.matching import ROW_NUMBER, UNKNOWN, InputRows, require_known
+from dunsup.workflow.labelling.matching import NUMBER, UNKNOWN, InputRows, require_known, shape_of
 from dunsup.workflow.labelling.sheets import Sheet
+
+_HEADING = re.compile(
+    r"(?i)^(id|row|first|second|left|right|from|to|source|target|a|b)(_?[12ab])?$"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -37,11 +42,16 @@ def _pairs_in(file: File, rows: InputRows, key: str | None) -> Matrix:
     if len(sheet.columns) != 2:
         raise ValueError(f"{file.name} has {len(sheet.columns):,} columns, and a pair takes two.")
     ends = [cell for pair in zip(*sheet.columns.values(), strict=True) for cell in pair]
-    both = Sheet(file.name, {key or ROW_NUMBER: ends}, lambda end: sheet.place(end // 2))
+    both = Sheet(file.name, {key or NUMBER: ends}, lambda end: sheet.place(end // 2))
     found = rows.matched(both, keys)
-    is_header = (found[:2] == UNKNOWN).all() and not any(map(str.isdigit, ends[:2]))
-    if is_header:
+    if (found[:2] == UNKNOWN).all() and all(_is_a_name(cell, key, ends[2:4]) for cell in ends[:2]):
         _log.info("Took the first line of %s for a header.", file.name)
         both, found = both.taken(list(range(2, len(ends)))), found[2:]
     require_known(both, keys, found)
     return found.reshape(-1, 2)
+
+
+def _is_a_name(cell: str, key: str | None, ids: Sequence[str]) -> bool:
+    """Whether a cell that is no row's id heads a column, and is not a mistyped id."""
+    is_unlike = bool(ids) and shape_of(cell) not in map(shape_of, ids) and not cell.isdigit()
+    return is_unlike or bool(_HEADING.search(cell) or (key and key.lower() in cell.lower()))

@@ -17,9 +17,8 @@ from dunsup.io.reading import dataset_of, open_inputs
 from dunsup.numerics.arrays import Vector
 from dunsup.storage.locations import Location
 from dunsup.wording import shortened
-from dunsup.workflow.labelling.classes import DOUBT, GUESS, LABEL
+from dunsup.workflow.labelling.classes import DOUBT, GUESS, LABEL, ROW_NUMBER, unused
 from dunsup.workflow.labelling.guidance import Guide
-from dunsup.workflow.labelling.matching import ROW_NUMBER
 from dunsup.workflow.recipes import Recipe
 from dunsup.workflow.running import Run, outputs, running
 from dunsup.workflow.steps import prepare, training_rows
@@ -38,7 +37,7 @@ def query_files(recipe: Recipe, count: int, run: Run, *, target: str) -> tuple[i
     files, reading = recipe.files(), recipe.read_options
     with outputs([target], [*files, *recipe.other_inputs()], overwrite=run.overwrite) as (draft,):
         inputs = open_inputs(files, reading)
-        guide = Guide(recipe.guidance, inputs, reading)
+        guide = Guide(recipe.guidance, inputs, reading, recipe.steps[-1])
         with running(run):
             data = dataset_of(inputs, guide.reading_with_labels)
             data = data.cache() if data.schema.text else data
@@ -53,9 +52,9 @@ def query_files(recipe: Recipe, count: int, run: Run, *, target: str) -> tuple[i
             ids = [field.name for field in decoded.schema.ids or () if is_id(field)]
             cells = rows.cells(numbers, [name for name in rows.id_names if name != column])
             table: dict[str, Any] = {name: cells.pop(name) for name in ids if name in cells}
-            while column is None or column in table.keys() | cells.keys():
-                column = LABEL if column is None else f"new_{column}"
-            table |= {ROW_NUMBER: numbers, column: [None] * len(numbers)}
+            taken = {*inputs[0].columns, *table, *cells}
+            column = unused(LABEL, taken) if column is None else column
+            table |= {unused(ROW_NUMBER, taken): numbers, column: [None] * len(numbers)}
             if len(learner.classes_) > 1:
                 table |= {GUESS: picked.guesses, DOUBT: picked.doubts.round(4)}
             if data.schema.text:
