@@ -149,7 +149,7 @@ class SparseCoding(NumberedOutputs, Transformer):
         atoms = self.components_
         matrix = np.concatenate([atoms, -atoms]) if self.split_sign else atoms
         restore = Projection.of(matrix, schema.dtype, sparse=schema.sparse)
-        return RowFunction(restore.apply, self._feature_schema(schema.dtype))
+        return RowFunction.filling(restore.apply_into, self._feature_schema(schema.dtype))
 
     def _reconstruction_error(self, schema: Schema) -> RowFunction:
         errors = partial(_errors, Coder.of(*self._checked(schema), schema.sparse))
