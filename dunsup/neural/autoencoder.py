@@ -15,7 +15,7 @@ class Autoencoder(NeuralModel):
     n_components : int, optional
         The length of a code. By default a quarter of the columns, from 2 to 32.
     hidden_layer_sizes : int, tuple of int or "auto"
-        The encoder's layers before the code, which the decoder mirrors. "auto" is one layer.
+        The widths of the encoder's layers, or 0 for none. The decoder mirrors them. "auto" is one.
     {training}
 
     Attributes

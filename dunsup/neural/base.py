@@ -129,7 +129,7 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
         sizes: Any = self.hidden_layer_sizes
         if isinstance(sizes, str):
             sizes = self._usual_layers(n_columns, n_components)
-        layers = [sizes] if isinstance(sizes, numbers.Integral) else list(sizes)
+        layers = list(filter(None, [sizes])) if isinstance(sizes, numbers.Integral) else sizes
         if not all(isinstance(size, numbers.Integral) and int(size) >= 1 for size in layers):
             raise ValueError(f"hidden_layer_sizes must be integers of at least 1, not {sizes!r}.")
         return [n_columns, *map(int, layers), int(n_components)]

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from dunsup.estimator.parameters import Count, NonNegative, Positive, Seed, Share
+from dunsup.estimator.parameters import Count, CountOrZero, NonNegative, Positive, Seed, Share
 
 USUAL_BATCH = 128
 
@@ -54,7 +54,7 @@ class Parameters:
 
     n_components: Count | None = None
     _: KW_ONLY
-    hidden_layer_sizes: Count | tuple[int, ...] | list[int] | Literal["auto"] = "auto"
+    hidden_layer_sizes: CountOrZero | tuple[int, ...] | list[int] | Literal["auto"] = "auto"
     activation: Literal["relu", "silu", "tanh", "identity"] = "relu"
     tied_weights: bool = False
     weight_decay: NonNegative = 0.0

@@ -26,7 +26,7 @@ class SparseAutoencoder(NeuralModel):
     n_components : int, optional
         The length of a code. By default twice the columns, up to 256.
     hidden_layer_sizes : int, tuple of int or "auto"
-        The encoder's layers before the code, which the decoder mirrors. "auto" is none.
+        The widths of the encoder's layers, which the decoder mirrors. 0 and "auto" are none.
     target_activation : float
         The mean over rows that each unit should have.
     sparsity_weight : float

@@ -27,7 +27,7 @@ class StackedAutoencoder(NeuralModel):
     n_components : int, optional
         The length of a code. By default a quarter of the columns, from 2 to 32.
     hidden_layer_sizes : int, tuple of int or "auto"
-        The encoder's layers before the code, which the decoder mirrors. "auto" is two layers.
+        The widths of the encoder's layers, or 0 for none. The decoder mirrors them. "auto" is two.
     pretrain_iter : int, optional
         The epochs of each layer alone, which max_iter does not count. By default 500 batches.
     {training}

@@ -45,7 +45,7 @@ class VariationalAutoencoder(NeuralModel):
     n_components : int, optional
         The length of a code. By default a quarter of the columns, from 2 to 32.
     hidden_layer_sizes : int, tuple of int or "auto"
-        The encoder's layers before the code, which the decoder mirrors. "auto" is one layer.
+        The widths of the encoder's layers, or 0 for none. The decoder mirrors them. "auto" is one.
     beta : float
         The weight of the codes' divergence from the standard normal. 1 gives the bound itself.
     {training}

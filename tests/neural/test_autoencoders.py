@@ -23,7 +23,7 @@ PCA = sklearn.decomposition.PCA(3).fit(FLAT)
 
 
 def linear(kind=du.Autoencoder, **parameters):
-    usual = {"hidden_layer_sizes": (), "max_iter": 80, "early_stopping": False, "random_state": 0}
+    usual = {"hidden_layer_sizes": 0, "max_iter": 80, "early_stopping": False, "random_state": 0}
     return kind(3, **usual | parameters)
 
 
