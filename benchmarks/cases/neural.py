@@ -1,4 +1,4 @@
-"""Autoencoders with 32 components on Fashion-MNIST. The loss is the test images' squared error."""
+"""Autoencoders on Fashion-MNIST. The loss is the test images' squared error."""
 
 import time
 import warnings
@@ -14,9 +14,8 @@ from benchmarks.commands import command
 from benchmarks.data import fashion_mnist
 from benchmarks.harness import Contest, case, report
 
-# The best of the batch sizes and rates that were tried for the peer at this number of epochs.
-PEER = {"batch_size": 200, "learning_rate_init": 0.002, "max_iter": 10}
-OUR_EPOCHS = 3
+# Of batches of 200 to 1,000 rows and rates of 0.001 to 0.004, these got furthest in such a time.
+PEER = {"batch_size": 200, "learning_rate_init": 0.002, "max_iter": 5}
 
 
 @cache
@@ -41,27 +40,26 @@ def same_error():
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return model.fit(train, *targets)
 
-    ours = du.Autoencoder(32, max_iter=OUR_EPOCHS, random_state=0)
+    ours = du.Autoencoder(32, max_iter=1, random_state=0)
     peer = MLPRegressor(hidden_layer_sizes=(256, 32, 256), random_state=0, **PEER)
+    goal = error_of(quietly(peer, train))
+    while error_of(quietly(ours)) > goal and ours.max_iter < 10 * peer.max_iter:
+        ours.max_iter += 1
     contenders = {"dunsup": lambda: quietly(ours), "scikit-learn": lambda: quietly(peer, train)}
     return Contest(contenders, error_of)
 
 
-def with_defaults():
+def with_defaults(model):
     train, test = images()
-    yield f"PCA: test error {error_of(du.PCA(32).fit(train)):.5f}"
-    for model in [
-        du.StackedAutoencoder(32, random_state=0),
-        du.Autoencoder(32, random_state=0),
-        du.VariationalAutoencoder(32, random_state=0),
-        du.SparseAutoencoder(random_state=0),
-    ]:
-        start = time.perf_counter()
-        model.fit(train)
-        line = f"{model.n_iter_} epochs, {time.perf_counter() - start:.0f} s"
-        if isinstance(model, du.SparseAutoencoder):
-            line += f", {model.n_components_} units of mean {model.transform(test).mean():.4f}"
-        yield f"{type(model).__name__}: test error {error_of(model):.5f}, {line}"
+    start = time.perf_counter()
+    model.fit(train)
+    yield f"{model.n_iter_} epochs on {model.n_shards_} shards: {time.perf_counter() - start:.1f} s"
+    yield f"test error {error_of(model):.5f}"
+    if isinstance(model, du.SparseAutoencoder):
+        means = model.transform(test).mean(axis=0)
+        yield f"mean activations {means.min():.3f} to {means.max():.3f}, target 0.05"
+    else:
+        yield f"PCA's test error {error_of(du.PCA(32).fit(train)):.5f}"
 
 
 def peak_memory():
@@ -71,5 +69,6 @@ def peak_memory():
 
 
 case("autoencoder-fashion", same_error)
-report("autoencoders-with-defaults", with_defaults)
+report("autoencoder-stacked", lambda: with_defaults(du.StackedAutoencoder(32, random_state=0)))
+report("autoencoder-sparse", lambda: with_defaults(du.SparseAutoencoder(random_state=0)))
 report("4GB-autoencoder", peak_memory)

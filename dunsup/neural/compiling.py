@@ -20,8 +20,11 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 from dunsup.numerics.compiling import _cache_folder
 from dunsup.storage.locations import whole_file
 
-# This pass cuts loops into as many pieces as there are cores, and the bits would follow the cores.
-_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# Otherwise XLA cuts loops and sums into a piece for each core, and the bits follow the cores.
+_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 
 _lock = threading.Lock()
 
@@ -51,7 +54,11 @@ def _compiled(function: Any, fixed: Hashable, structure: Any, kinds: tuple[Any, 
         jax.numpy_dtype_promotion("standard"),
         jax.default_matmul_precision("float32"),
     ):
-        code = jax.jit(partial(function, fixed), donate_argnums=0).lower(*like).compile(_OPTIONS)
+        lowered = jax.jit(partial(function, fixed), donate_argnums=0).lower(*like)
+    try:
+        code = lowered.compile(_OPTIONS)
+    except jax.errors.JaxRuntimeError:  # XLA does not promise to keep the names of its options.
+        code = lowered.compile()
     if path:
         with suppress(OSError):
             path.parent.mkdir(exist_ok=True)

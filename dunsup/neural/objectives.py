@@ -7,7 +7,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypeAlias
 
-from dunsup.neural.network import Layer, Network, Weights, through
+import numpy as np
+
+from dunsup.neural.network import Affine, Layer, Network, Weights, through
 
 # A variational model's noise has at least this share of the variance.
 LEAST_SHARE = 1e-6
@@ -62,7 +64,7 @@ class Evidence(NamedTuple):
     """Minus twice the evidence lower bound for each column, but for a constant.
 
     The noise of the rows is normal, with the variance that makes the bound highest: the mean
-    squared error. So the loss is the logarithm of that error, plus the price of the codes.
+    squared error of the batch. So the loss is the logarithm of that, plus the price of the codes.
     """
 
     beta: Any
@@ -84,17 +86,20 @@ class Objective(NamedTuple):
     units: Any
     """1 for each unit of the code, and 0 for those that only fill its width."""
 
-    def loss(self, network: Network, weights: Weights, batch: Batch, xp: Any) -> Any:
-        """The loss of a batch, whatever its total weight."""
-        passage = self._passage(network, weights, batch, xp)
+    def loss(
+        self, network: Network, weights: Weights, batch: Batch, xp: Any, product: Any = np.matmul
+    ) -> Any:
+        """The loss of a batch, whatever its total weight. `product` multiplies matrices."""
+
+        def affine(layer: Layer, x: Any) -> Any:
+            return product(x, layer.matrix(weights)) + weights[layer.bias]
+
+        passage = self._passage(network, affine, batch, xp)
         size = sum((weights[each.name] ** 2).sum() for each in network.layers if not each.mirrors)
         loss = self.criterion.loss(passage, self.n_columns, self.units, xp)
         return loss + self.weight_decay * size / self.n_columns
 
-    def _passage(self, network: Network, weights: Weights, batch: Batch, xp: Any) -> Passage:
-        def affine(layer: Layer, x: Any) -> Any:
-            return x @ layer.matrix(weights) + weights[layer.bias]
-
+    def _passage(self, network: Network, affine: Affine, batch: Batch, xp: Any) -> Passage:
         rows = through(network.below, batch.rows, affine, xp)
         hidden = through(network.encoder[:-1], rows, affine, xp)
         drawn = codes = through(network.encoder[-1:], hidden, affine, xp) * self.units

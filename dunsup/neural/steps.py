@@ -40,15 +40,19 @@ def take_steps(
     return jax.tree.map(np.array, learner)
 
 
-def gradient(
-    network: Network, objective: Objective, weights: Weights, finished: Weights, batch: Batch
-) -> Weights:
-    """The gradient of a batch's part of the loss over all rows."""
+@jax.custom_vjp
+def _product(x: Any, matrix: Any) -> Any:
+    return x @ matrix
 
-    def loss(weights: Weights) -> Any:
-        return batch.weights.sum() * objective.loss(network, finished | weights, batch, jnp)
 
-    return jax.grad(loss)(weights)
+def _product_back(factors: tuple[Any, Any], slopes: Any) -> tuple[Any, Any]:
+    # XLA hands a product whose left side is transposed to a library that splits sums among its
+    # threads, and the bits would follow the cores. The barrier makes it a plain product.
+    x, matrix = factors
+    return slopes @ matrix.T, jax.lax.optimization_barrier(x.T) @ slopes
+
+
+_product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _product_back)
 
 
 def _run(
@@ -61,9 +65,13 @@ def _run(
     first: Any,
     count: Any,
 ) -> Learner:
+    def loss(weights: Weights, batch: Batch) -> Any:
+        return batch.weights.sum() * objective.loss(
+            network, finished | weights, batch, jnp, _product
+        )
+
     def step(index: Any, learner: Learner) -> Learner:
-        batch = Batch(*(part[index] for part in stack))
-        slopes = gradient(network, objective, learner.weights, finished, batch)
+        slopes = jax.grad(loss)(learner.weights, Batch(*(part[index] for part in stack)))
         state = optax.ScaleByAdamState(first + index, learner.slopes, learner.squares)
         directions, state = _ADAM.update(slopes, state)
         changes = optax.tree.scale(-rates[index], directions)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -100,3 +101,19 @@ def test_without_jax_a_saved_model_applies_and_a_fit_says_what_to_install(tmp_pa
     np.testing.assert_array_equal(
         np.load(tmp_path / "errors.npy"), model.reconstruction_error(blobs())
     )
+
+
+ON_A_POOL = """
+import numpy as np, dunsup as du, dunsup.neural.compiling
+
+dunsup.neural.compiling._path = lambda description: None
+rows = np.random.default_rng(0).standard_normal((4096, 400), np.float32)
+model = du.Autoencoder(64, hidden_layer_sizes=0, batch_size=2048, max_iter=1, random_state=0)
+print(model.fit(rows).components_.tobytes().hex())
+"""
+
+
+def test_the_size_of_jaxs_own_pool_changes_no_bit():
+    command = [sys.executable, "-W", "ignore", "-c", ON_A_POOL]
+    one, many = (subprocess.check_output(command, env=os.environ | {"PJRT_NPROC": n}) for n in "18")
+    assert one and one == many
