@@ -96,7 +96,7 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
         shapes = network.shapes(widths)
         if earlier is not None:
             self._require_alike(earlier, shapes)
-        with self._iterating(data, earlier and earlier.weights_) as (data, seed):
+        with self._iterating(data, earlier and sorted(earlier.weights_.items())) as (data, seed):
             weight = self._learn_scaling(data, earlier)
             feed = self._feed(data.n_rows, weight, network)
             trainer = self._trainer(data, weight, feed, shapes, seed)

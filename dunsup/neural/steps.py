@@ -66,9 +66,8 @@ def _run(
     count: Any,
 ) -> Learner:
     def loss(weights: Weights, batch: Batch) -> Any:
-        return batch.weights.sum() * objective.loss(
-            network, finished | weights, batch, jnp, _product
-        )
+        mean = objective.loss(network, finished | weights, batch, jnp, _product)
+        return batch.weights.sum() * mean
 
     def step(index: Any, learner: Learner) -> Learner:
         slopes = jax.grad(loss)(learner.weights, Batch(*(part[index] for part in stack)))

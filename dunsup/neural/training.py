@@ -48,22 +48,19 @@ class Lesson(NamedTuple):
             self.network, self.objective, learner, self.finished, stacks, first, rates
         )
 
+    @np.errstate(all="ignore")
     def loss(self, weights: Weights, rows: Block) -> float:
         """The mean loss of some rows, with the same noise each time."""
         n_batches = -(-rows.n_rows // self.feed.batch_size)
         batches = [np.arange(first, rows.n_rows, n_batches) for first in range(n_batches)]
-        total = weight = 0.0
-        with np.errstate(all="ignore"):
-            for stack, count in self.feed.stacks(rows, batches, 0):
-                for batch in map(Batch, *(part[:count] for part in stack)):
-                    loss = self.objective.loss(self.network, self.finished | weights, batch, np)
-                    total, weight = (
-                        total + batch.weights.sum() * float(loss),
-                        weight + batch.weights.sum(),
-                    )
-            # As the others, that loss then is 1 for no model at all, and 0 for a perfect one.
-            is_logarithm = isinstance(self.objective.criterion, Evidence)
-            return float(np.exp(total / weight) if is_logarithm else total / weight)
+        losses, sizes = [], []
+        for stack, count in self.feed.stacks(rows, batches, 0):
+            for batch in map(Batch, *(part[:count] for part in stack)):
+                losses.append(self.objective.loss(self.network, self.finished | weights, batch, np))
+                sizes.append(batch.weights.sum(dtype=float))
+        mean = np.average(losses, weights=sizes)
+        # Each loss is to be 1 for no model at all, and 0 for a perfect one.
+        return float(np.exp(mean) if isinstance(self.objective.criterion, Evidence) else mean)
 
 
 class Progress(NamedTuple):
