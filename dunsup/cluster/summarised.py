@@ -17,8 +17,6 @@ from dunsup.estimator.base import Result
 from dunsup.estimator.caller import users_level
 from dunsup.estimator.results import apply_to, single
 from dunsup.neighbours.model import LabelledRows, per_row
-from dunsup.neighbours.summaries import PRACTICAL_BYTES as PRACTICAL_BYTES
-from dunsup.neighbours.summaries import PRACTICAL_SECONDS as PRACTICAL_SECONDS
 from dunsup.neighbours.summaries import Summaries, SummaryModel
 from dunsup.numerics.arrays import Matrix, Vector
 

@@ -41,8 +41,11 @@ class Links(NamedTuple):
         distances, numbers = neighbours_of(index, count, values)
         if self.kernel == "rbf":  # The nearest has 1, so that a far row's do not all underflow.
             strengths = np.exp(-self.gamma * (distances**2 - distances[:, :1] ** 2))
-        else:
-            strengths = np.ones_like(distances) if self.kernel == "knn" else affinities(distances)
+        elif self.kernel == "knn":
+            strengths = np.ones_like(distances)
+        else:  # A row that is a node gets just what the fit has found for it.
+            strengths = affinities(distances)
+            strengths[distances[:, 0] == 0, 1:] = 0
         strengths /= strengths.sum(axis=1, keepdims=True)
         votes = graph_of(strengths, numbers, len(distributions)) @ distributions
         return votes.astype(values.dtype, copy=False)

@@ -90,7 +90,7 @@ class TransductiveSVM(Classifier):
         C: Positive | Literal["scale"] = "scale",
         *,
         unlabelled_weight: NonNegative = 1.0,
-        priors: np.ndarray | None = None,
+        priors: tuple[float, ...] | np.ndarray | None = None,
         max_iter: Count = 1000,
         tol: NonNegative = 1e-6,
         random_state: Seed = None,
