@@ -77,7 +77,7 @@ def lloyd(
 
     def updated(old: Clusters, moved: Tally, weights: Vector, peaks: Vector) -> Clusters:
         means, anew = moved.added_to(old.means, weights), False
-        if n_empty := np.count_nonzero(weights == 0):
+        if n_empty := int(np.count_nonzero(weights == 0)):
             far = rows.farthest(old.centres, n_empty)
             far = merge(far, ties and ties.farthest(old.centres, old.tied, n_empty))
             anew = _relocate(far, old.centres, means, weights.copy())

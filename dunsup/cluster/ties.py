@@ -41,7 +41,8 @@ class Ties(NamedTuple):
 
     def inertia(self, centres: Matrix, labels: Vector) -> float:
         """What the sets cost in these clusters, but for the constant."""
-        return paired_squares(self.sets.values, centres, labels) @ self.sets.weights_or_ones()
+        squares = paired_squares(self.sets.values, centres, labels)
+        return float(squares @ self.sets.weights_or_ones())
 
     def farthest(self, centres: Matrix, labels: Vector, count: int) -> Farthest | None:
         """The sets that are farthest from their centres, if any can move."""
