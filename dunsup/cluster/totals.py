@@ -40,7 +40,8 @@ class Totals:
         if not cost > _MOST_CANCELLED * norm:
             centres = (self._sums * factors).T
             found = nearest_labels(values, Centres.of(centres, values.dtype, sparse=True))
-            labels, cost = found.astype(np.intp), weights @ paired_squares(values, centres, found)
+            labels = found.astype(np.intp)
+            cost = float(weights @ paired_squares(values, centres, found))
         joined = np.bincount(labels, weights, len(factors))
         if (are_first := (self.weights == 0) & (joined > 0)).any():  # A start is forgotten.
             self._sums *= ~are_first

@@ -138,7 +138,7 @@ def _go_on(promising: list[_Greedy], place: int) -> None:
 def _steps_on(values: Rows) -> tuple[Callable[..., None], float]:
     """The kernel with the rows laid out for it, and the unit of its distances."""
     if not isinstance(values, np.ndarray):
-        wide = canonical(values.astype(np.float64, copy=False))
+        wide: Any = canonical(values.astype(np.float64, copy=False))
         by_row, by_column = ((m.data, m.indices, m.indptr) for m in (wide, wide.tocsc()))
         norms = np.bincount(by_column[1], np.square(by_column[0]), wide.shape[0])
         return partial(_sparse_steps, by_row, by_column, norms.astype(np.float64)), 1.0
