@@ -115,9 +115,9 @@ def candidates(pool: Dataset, appeal: Appeal, known: Vector, n_picks: int, seed:
     quota, plan = Quota(max(_LEAST_SIZE, n_new), n_new, known), pool.layout
     nbytes = int(min(quota.size + n_new, pool.n_rows) * (plan.row_bytes + 32))
     require_memory(_COPIES_OF_DRAW * nbytes, f"Choosing {n_picks:,} rows", "Ask for fewer")
-    copies = 3 * plan.block_bytes if pool.schema.sparse else 0
+    scaled = 3 * plan.block_bytes if pool.schema.sparse else 0
     probabilities = 16 * min(_PROBABILITIES_AT_ONCE, plan.block_rows * appeal.n_classes)
-    scratch = copies + probabilities + 8 * (8 + len(appeal.guides.points)) * plan.block_rows
+    scratch = scaled + probabilities + 8 * (8 + len(appeal.guides.points)) * plan.block_rows
     draws = pool.sum(_draw, appeal, quota, seed, scratch=scratch, statistic_bytes=2 * nbytes)
     require_weight(draws[0].weights.sum())
     numbers = np.concatenate([draw.numbers for draw in draws])

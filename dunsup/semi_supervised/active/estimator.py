@@ -149,13 +149,8 @@ class ActiveLearner(LearnerModel):
         with _counted(data) as rows:
             moments, labelled = surveyed(rows, labels, "labelled rows")
         units = Units.of(moments, self.standardize, sparse=data.schema.sparse)
-        values = labelled.values
         self.mean_, self.factors_, self.seed_ = *units, draw_seed(self.random_state)
-        self.labelled_ = (
-            values
-            if isinstance(values, np.ndarray)
-            else (values.data, values.indices, values.indptr)
-        )
+        self.labelled_ = labelled.values
         if not self._classifies:
             return
         totals = class_weights(labels, labelled.weights_or_ones())
@@ -182,10 +177,7 @@ class ActiveLearner(LearnerModel):
 
     def _labelled(self, schema: Schema) -> Rows:
         """The labelled rows, as they would stand in a pool of this schema."""
-        values = self.labelled_
-        if isinstance(values, tuple):
-            values = scipy.sparse.csr_array(values, (len(values[2]) - 1, self.n_features_in_))
-        values = scipy.sparse.csr_array(values) if schema.sparse else dense(values)
+        values = (scipy.sparse.csr_array if schema.sparse else dense)(self.labelled_)
         return canonical(values.astype(schema.dtype))
 
     def _opinions(
