@@ -19,8 +19,8 @@ from dunsup.sampling.epochs import Portion
 # The same rows are compared from lap to lap, so a few thousand show a gain of well under 1%.
 _MOST_WATCHED, _WATCHED_BYTES = 2048, 2**25
 _FEWEST_HELD_OUT = 30
-# By default a shard has at least this many batches in an epoch.
-_SHARD_BATCHES = 64
+# By default a shard has at least this many batches in an epoch. Many short rounds learn little.
+_SHARD_BATCHES = 192
 _MOST_SHARDS = 8
 # Of the weights: a shard has them, two running means and a gradient, in JAX and again in NumPy.
 _SHARD_COPIES = 10

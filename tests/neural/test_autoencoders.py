@@ -202,7 +202,7 @@ def test_a_fit_from_a_model_keeps_its_codes_and_cannot_change_its_network(curved
 
 
 def test_a_resumed_fit_keeps_the_shards_that_its_threads_gave(tmp_path):
-    rows, model = np.tile(FLAT, (6, 1)), linear(max_iter=3)
+    rows, model = np.tile(FLAT, (17, 1)), linear(max_iter=3)
     with settings.on_threads(2):
         expected = clone(model).fit(rows)
     with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
