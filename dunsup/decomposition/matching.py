@@ -37,5 +37,4 @@ class MatchedComponents:
         for name in _FOR_EACH_COMPONENT:
             if name in vars(self):
                 setattr(self, name, getattr(self, name)[new])
-        chords = np.linalg.norm(self.components_ - earlier.components_, axis=1)
-        return Moves("component", "degrees turned", np.degrees(2 * np.arcsin(chords / 2)))
+        return Moves.of_directions("component", earlier.components_, self.components_)

@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from dunsup.decomposition.base import Decomposition, Solver
 from dunsup.decomposition.dimension import most_likely_count
 from dunsup.decomposition.residuals import Residuals
-from dunsup.engine import Block, Dataset, Schema, require_memory
+from dunsup.engine import Dataset, Schema, require_memory
 from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
 from dunsup.estimator.parameters import Count, CountOrZero, NonNegative, Seed, Share
 from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Vector, float_type
-from dunsup.numerics.moments import degrees_of_freedom, refuse_underflow, require_weight
+from dunsup.numerics.moments import degrees_of_freedom, refuse_underflow
 
 
 class PCA(Decomposition):
@@ -103,9 +103,7 @@ class PCA(Decomposition):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows. One pass."""
         data, results = self.row_results(self._matched(X))
-        total, weight = results["log_density"].on(weighted(data, sample_weight)).sum(_total)
-        require_weight(weight)
-        return total / weight
+        return results["log_density"].mean(weighted(data, sample_weight))
 
     def get_covariance(self) -> Matrix:
         """The covariance of probabilistic PCA: that of the components, and noise elsewhere."""
@@ -175,8 +173,3 @@ class PCA(Decomposition):
         matrix = (self.components_.T * (along - away)) @ self.components_
         matrix.flat[:: size + 1] += away
         return matrix
-
-
-def _total(block: Block) -> tuple[float, float]:
-    weights = block.weights_or_ones()
-    return float(weights @ block.values), float(weights.sum())

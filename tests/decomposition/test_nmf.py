@@ -1,16 +1,22 @@
+import os
+
 import dask.array as da
+import distributed
 import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
 import scipy.special
 import sklearn.decomposition
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import cosine_similarity
 
 import dunsup as du
 from dunsup.decomposition.nmf.sweeps import swept
-from tests.rows import in_blocks
+from dunsup.engine import settings
+from dunsup.engine.local import local_cluster
+from tests.rows import after_iterations, assert_same_bits, in_blocks, interrupt
 
 KL = "kullback-leibler"
 SOLVERS = [("frobenius", "cd"), ("frobenius", "mu"), (KL, "mu")]
@@ -207,3 +213,22 @@ def test_bad_parameters_are_refused(parameters, start, message):
 def test_a_fit_that_is_cut_short_says_so():
     with pytest.warns(ConvergenceWarning, match="3 iterations"):
         assert not du.NMF(4, max_iter=3).fit(COUNTS).converged_
+
+
+def test_the_codes_of_a_lost_worker_are_made_again():
+    model, rows = du.NMF(4, max_iter=6, tol=0), in_blocks(COUNTS, [100, 0, 50, 150])
+    with local_cluster(1) as cluster, distributed.Client(cluster) as client:
+        (pid,) = client.run(os.getpid).values()
+        with after_iterations(3, lambda: os.kill(pid, 9)):
+            model.fit(rows)
+    assert_same_bits(model, clone(model).fit(rows))
+
+
+def test_a_fit_that_was_stopped_on_a_cluster_goes_on_anywhere(on_cluster, tmp_path):
+    model, rows = du.NMF(4, max_iter=6, tol=0), in_blocks(COUNTS, [100, 0, 50, 150])
+    with settings.override(checkpoint_directory=tmp_path, checkpoint_interval="0s"):
+        with on_cluster(), pytest.raises(KeyboardInterrupt), after_iterations(3, interrupt):
+            model.fit(rows)
+        assert list(tmp_path.iterdir())
+        model.fit(rows)
+    assert_same_bits(model, clone(model).fit(rows))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.decomposition.base import check_count
@@ -157,12 +158,7 @@ class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
         self._forget()
         with self._training(X, None) as data:
             despite_restarts(partial(self._factor, data, None, before))
-        old, new = (
-            rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
-            for rows in (before, self.components_)
-        )
-        chords = np.linalg.norm(new - old, axis=1)
-        return Moves("component", "degrees turned", np.degrees(2 * np.arcsin(chords / 2)))
+        return Moves.of_directions("component", normalize(before), normalize(self.components_))
 
     def inverse_transform(self, X: Any) -> Any:
         """The rows that have these codes: `X @ components_`. The result is lazy if `X` is."""
