@@ -85,5 +85,5 @@ case("nmf-newsgroups", partial(nmf, _weighted_posts, "frobenius", 15, 25, n_seed
 case("nmf-fashion", partial(nmf, data.fashion_mnist, "frobenius", 32, 100))
 case("nmf-fashion-rough", partial(nmf, data.fashion_mnist, "frobenius", 10, 20))
 case("nmf-kl-newsgroups", partial(nmf, _posts, _KL, 31, 60))
-case("nmf-kl-fashion", partial(nmf, data.fashion_mnist, _KL, 12, 30))
+case("nmf-kl-fashion", partial(nmf, data.fashion_mnist, _KL, 17, 30))
 case("kernel-pca", kernel_pca)

@@ -23,9 +23,6 @@ _FIRST_MOMENTUM, _MOST_MOMENTUM, _GROWTH, _CUT = 0.5, 0.9, 1.05, 1.5
 _MOST_FACTOR = 4
 # An objective below this share of the loss's scale is zero for all purposes.
 _NEGLIGIBLE = 1e-6
-# Once glibc has seen an array of this size freed, it keeps smaller ones for reuse. Before that it
-# returns each pass's tables to the system, and getting them back costs more than filling them.
-_RECYCLED_BYTES = 31 * 2**20
 
 
 class Improved(NamedTuple):
@@ -96,7 +93,6 @@ def descend(
         size = max(history[-1], _NEGLIGIBLE * loss.scale)
         return len(history) > _WINDOW and history[-1 - _WINDOW] - history[-1] <= tol * size
 
-    np.empty(_RECYCLED_BYTES, np.uint8)  # Never touched, and freed at once.
     return iterate("NMF", Descent, first, step, max_iter=max_iter, until=finished)
 
 

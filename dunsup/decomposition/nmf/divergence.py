@@ -24,7 +24,9 @@ from dunsup.numerics.panels import register_width
 from dunsup.numerics.ratios import BUNDLE, ColumnSums, Terms, padded_width, row_ratios
 from dunsup.numerics.simd import aligned_zeros, fma, load_like, register, total, where_less
 
-_UPDATES, _FIRST_UPDATES, _MOST_UPDATES = 3, 1, 500
+_UPDATES, _MOST_UPDATES = 3, 500
+# Rough first codes lead rough parts to better optima, but would spoil good parts.
+_FIRST_UPDATES, _FIRST_UPDATES_FOR_GIVEN = 1, 50
 # A code is found when an update moves less than this share of its row to other components.
 _LEAST_SHARE = 1e-4
 # The least entry of the table or of a mix, so that no product is 0 and every entry can grow again.
@@ -98,6 +100,7 @@ class Divergence(NamedTuple):
     """Lowers the loss of sparse rows."""
 
     problem: Problem
+    has_given_start: bool
     multiplies: bool = True
 
     @property
@@ -106,8 +109,10 @@ class Divergence(NamedTuple):
 
     def improve(self, codes: Held, parts: Matrix, so_far: float | None) -> Improved:
         data, (weight, mean, _), on_codes, on_parts = self.problem
+        n_updates = _UPDATES
         if so_far is None:  # A start may lack a column that the rows have.
             parts = np.maximum(parts, _FLOOR * parts.max())
+            n_updates = _FIRST_UPDATES_FOR_GIVEN if self.has_given_start else _FIRST_UPDATES
         mixer, nbytes = (
             Mixer.of(parts, on_codes),
             8 * len(parts) * padded_width(parts.shape[1], np.float64),
@@ -117,6 +122,7 @@ class Divergence(NamedTuple):
             data,
             _improve_codes,
             mixer,
+            n_updates,
             finish=_multiplied_out,
             scratch=scratch + nbytes,
             statistic_bytes=nbytes,
@@ -137,11 +143,11 @@ def _sparse_block(block: Block) -> Rows:
     return _sparse(block.values)
 
 
-def _improve_codes(block: Block, held: Piece, mixer: Mixer) -> tuple[Piece, _Shares]:
+def _improve_codes(
+    block: Block, held: Piece, mixer: Mixer, n_updates: int
+) -> tuple[Piece, _Shares]:
     weights = block.weights_or_ones()
-    codes, objectives, terms = mixer.updated(
-        block.values, held, _UPDATES if held else _FIRST_UPDATES
-    )
+    codes, objectives, terms = mixer.updated(block.values, held, n_updates)
     columns = ColumnSums((len(mixer.table), len(mixer.sums)))
     columns = columns.including(terms._replace(weights=terms.weights * weights))
     return (codes,), _Shares(columns, weights @ codes, *(weights @ objectives))

@@ -24,6 +24,7 @@ from dunsup.decomposition.words import LeadingWords
 from dunsup.engine import Dataset, Schema, require_memory
 from dunsup.engine.checkpoint import require_shared_directory
 from dunsup.engine.held import Held, Pieces
+from dunsup.engine.joining import in_blocks_of
 from dunsup.engine.progress import listening
 from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator import RowFunction, Transformer, numbered
@@ -43,17 +44,7 @@ _USUAL_COMPONENTS = 10
 _TABLES_OF_A_FIT = 8
 
 
-class _TakesFactors:
-    """In a class of its own, since scikit-learn would wrap it and compute lazy results."""
-
-    def fit_transform(
-        self: Any, X: Any, y: Any = None, sample_weight: Any = None, *, W: Any = None, H: Any = None
-    ) -> Any:
-        """Fit the model to `X`, and return `transform(X)`."""
-        return self.fit(X, y, sample_weight, W=W, H=H).transform(X)
-
-
-class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
+class NMF(LeadingWords, NumberedOutputs, Transformer):
     """Non-negative matrix factorization: each row as a sum of a few non-negative parts.
 
     It finds a local optimum of X ≈ W @ H, where H is `components_` and W is what `transform`
@@ -191,11 +182,15 @@ class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
         require_memory(_TABLES_OF_A_FIT * 8 * count * data.n_features, work, "Ask for fewer")
         require_shared_directory()
         source = data if self._is_frobenius else as_sparse(data)
+        if data.schema.sparse:  # Each block costs a table of columns x components in each pass.
+            source = in_blocks_of(source, 8 * count * data.n_features)
         with self._iterating(source, [codes, given]) as (rows, seed):
             moments = checked_moments(rows)
             problem = Problem(rows, moments, self._on_codes(), self._on_parts(moments.weight))
             loss: Loss = (
-                Squares(problem, self.solver == "mu") if self._is_frobenius else Divergence(problem)
+                Squares(problem, self.solver == "mu")
+                if self._is_frobenius
+                else Divergence(problem, given is not None)
             )
 
             def start() -> tuple[Held, Matrix]:
@@ -260,7 +255,7 @@ class NMF(_TakesFactors, LeadingWords, NumberedOutputs, Transformer):
 
     def _inverse(self, schema: Schema) -> RowFunction:
         restore = Projection.of(self.components_, schema.dtype, sparse=schema.sparse)
-        return RowFunction(restore.apply, self._feature_schema(schema.dtype))
+        return RowFunction.filling(restore.apply_into, self._feature_schema(schema.dtype))
 
     def _reconstruction_error(self, schema: Schema) -> RowFunction:
         code, _, scratch = self._transformation(schema)
