@@ -13,9 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from dunsup.cluster.assignment import Assignment, Costs
 from dunsup.cluster.groups import labeller
 from dunsup.cluster.seeding import seeding_bytes
-from dunsup.engine import Block, Dataset, Schema, require_memory
+from dunsup.engine import Block, Dataset, Schema, despite_restarts, require_memory
 from dunsup.engine.inputs import is_lazy, weighted
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.engine.together import Fit, together
 from dunsup.estimator import Clusterer, RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result

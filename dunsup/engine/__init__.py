@@ -3,7 +3,15 @@
 from dunsup.engine.block import Block, Schema
 from dunsup.engine.dataset import Dataset, Hints
 from dunsup.engine.loop import Outcome, iterate
-from dunsup.engine.schedulers import aside, require_memory, room_for_hints
+from dunsup.engine.schedulers import (
+    aside,
+    despite_restarts,
+    is_on_cluster,
+    memory_limit,
+    n_threads,
+    require_memory,
+    room_for_hints,
+)
 
 __all__ = [
     "Block",
@@ -12,7 +20,11 @@ __all__ = [
     "Outcome",
     "Schema",
     "aside",
+    "despite_restarts",
+    "is_on_cluster",
     "iterate",
+    "memory_limit",
+    "n_threads",
     "require_memory",
     "room_for_hints",
 ]

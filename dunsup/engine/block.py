@@ -47,6 +47,9 @@ class Block(NamedTuple):
     dropped: Any = None
     """Which of the input's rows were left out for their gaps, so that results get them back."""
 
+    beside: Any = None
+    """What a pass brings to the block from elsewhere: another data set's values, or held state."""
+
     @classmethod
     def of_text(cls, documents: Any, **others: Any) -> Block:
         """A block with a document in each row."""
@@ -55,6 +58,15 @@ class Block(NamedTuple):
     @property
     def n_rows(self) -> int:
         return self.values.shape[0]
+
+    def span_of(self, rows: Vector) -> slice:
+        """Which of some ascending numbers of rows are of this block."""
+        assert self.start >= 0, "the rows are counted first"
+        return slice(*np.searchsorted(rows, [self.start, self.start + self.n_rows]))
+
+    def places_of(self, rows: Vector) -> Vector:
+        """Those rows, counted from the block's start."""
+        return rows[self.span_of(rows)] - self.start
 
     def weights_or_ones(self) -> Vector:
         """The weights as a read-only array."""

@@ -216,17 +216,14 @@ class Held:
 
 
 def _beside(load: Callable[..., Block], pieces: Pieces, *needs: Any) -> Block:
-    # Rows of numbers have no text, so the piece can travel in its place.
-    return load(*needs)._replace(text=pieces[0])
+    return load(*needs)._replace(beside=pieces[0])
 
 
 def _carry(
     kernel: Callable[..., Any], args: tuple[Any, ...], load: Callable[[], Block], _: Any
 ) -> tuple[list[Pieces], Any]:
     block = load()
-    piece, statistic = (
-        kernel(block._replace(text=None), block.text, *args) if block.n_rows else ((), None)
-    )
+    piece, statistic = kernel(block, block.beside, *args) if block.n_rows else ((), None)
     return [Pieces([piece], Worth.HINT)], statistic
 
 

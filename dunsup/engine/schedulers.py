@@ -133,6 +133,21 @@ def process_limit(setting: int | None) -> int:
     return ((worker and worker.memory_manager.memory_limit) or MEMORY_LIMIT) // 2
 
 
+def n_threads(*, here: bool = False) -> int:
+    """The tasks that run at once: in all, or `here` in this process."""
+    return (Threads() if here else current_scheduler()).n_threads()
+
+
+def memory_limit(*, here: bool = False) -> int:
+    """The bytes that the library may hold in each process that works, or `here` in this one."""
+    return (Threads() if here else current_scheduler()).memory_limit()
+
+
+def is_on_cluster() -> bool:
+    """Whether tasks run in other processes, which may not see this one's files."""
+    return current_scheduler() != Threads()
+
+
 def room_for_hints() -> int:
     """The bytes of hints that can be counted on. A method may choose its kind of hint by this."""
     scheduler = current_scheduler()

@@ -60,14 +60,12 @@ class _Zipped(Derived):
 def _zip(
     load: Callable[..., Block], load_other: Callable[..., Block], n_needs: int, *needs: Any
 ) -> Block:
-    # Rows of numbers have no text, so the other values can travel in its place.
-    return load(*needs[:n_needs])._replace(text=load_other(*needs[n_needs:]).values)
+    return load(*needs[:n_needs])._replace(beside=load_other(*needs[n_needs:]).values)
 
 
 def _unzipped(block: Block, kernel: Callable[..., Any], *args: Any) -> Any:
-    values: Rows = block.text
-    return kernel(block._replace(text=None), values, *args)
+    return kernel(block, block.beside, *args)
 
 
 def _replaced(kernel: Callable[[Block, Any], Rows], block: Block) -> Block:
-    return block._replace(values=_unzipped(block, kernel), text=None)
+    return block._replace(values=_unzipped(block, kernel), beside=None)

@@ -16,13 +16,12 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dunsup.engine import Dataset, Schema, collections
+from dunsup.engine import Dataset, Schema, collections, despite_restarts
 from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.cells import on_grid, without_empty_cells
 from dunsup.engine.checkpoint import checkpointed
 from dunsup.engine.grid import Grid
 from dunsup.engine.inputs import as_dataset, is_lazy, weighted
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator.parameters import check_parameters, draw_seed
 from dunsup.estimator.results import RowFunction, apply_to, names_of_sparse, same_columns, table_of
 from dunsup.numerics.arrays import float_type
@@ -60,11 +59,7 @@ class Estimator(BaseEstimator):
         sample_weight : array or Dask collection of shape (n_rows,), optional
             A row of weight 2 counts as two rows. A `Dataset` may bring its own weights.
         """
-        self._forget()
-        with self._training(X, sample_weight) as data:
-            despite_restarts(partial(self._fit, data, X))
-            self.n_rows_ = data.n_rows
-        return self
+        return self._fit_by(lambda data: self._fit(data, X), X, sample_weight)
 
     def result_names(self) -> list[str]:
         """The names of `row_results`, which are known before the fit."""
@@ -110,6 +105,14 @@ class Estimator(BaseEstimator):
     def stored_parameters(self) -> dict[str, Any]:
         """The parameters in the form in which a model file holds them."""
         return self.get_params(deep=False)
+
+    def _fit_by(self, work: Callable[[Dataset], None], X: Any, sample_weight: Any = None) -> Any:
+        """Make a new fit, whose attributes `work` sets. It is given `X` with its weights."""
+        self._forget()
+        with self._training(X, sample_weight) as data:
+            despite_restarts(partial(work, data))
+            self.n_rows_ = data.n_rows
+        return self
 
     def _fit(self, data: Dataset, X: Any) -> None:
         """Set the fitted attributes. `data` is the user's `X` with its weights."""

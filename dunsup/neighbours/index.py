@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dunsup.engine import Block, Dataset, cutting, require_memory, settings
+from dunsup.engine import Block, Dataset, cutting, n_threads, require_memory, settings
 from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.lending import Loan
 from dunsup.engine.regroup import Stored, keyed, regroup
-from dunsup.engine.schedulers import current_scheduler
 from dunsup.neighbours.borders import Borders
 from dunsup.neighbours.metrics import Space
 from dunsup.numerics.arrays import Array, Matrix, Rows, Vector, read_only
@@ -212,7 +211,7 @@ def announce_long_work(space: Space, n_pairs: float, n_columns: int) -> None:
 
 def announce_hours(core_seconds: float, work: str, advice: str) -> None:
     """Warn if work that takes one core this long will take the cores at hand an hour or more."""
-    n_cores = current_scheduler().n_threads() if core_seconds >= 3600 else 1
+    n_cores = n_threads() if core_seconds >= 3600 else 1
     if (hours := core_seconds / n_cores / 3600) >= 1:
         warnings.warn(
             f"{work} may take {hours:,.0f} hour{'s' * (hours >= 1.5)} on {n_cores} "

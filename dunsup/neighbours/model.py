@@ -9,12 +9,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dunsup.engine import Block, Dataset, Schema, aside, collections
+from dunsup.engine import Block, Dataset, Schema, aside, collections, memory_limit, n_threads
 from dunsup.engine.block import RowNumbers
 from dunsup.engine.held import Piece
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.regroup import Stored
-from dunsup.engine.schedulers import Threads
 from dunsup.estimator import Clusterer, Estimator, RowFunction
 from dunsup.estimator.base import Result
 from dunsup.estimator.results import apply_to, in_kind_of, single
@@ -76,7 +75,7 @@ class RowModel(Estimator):
             rows = rows.map(_dense, rows.schema._replace(sparse=False))
         is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
         # A copy is safe from the caller's later changes, but a large array is only referred to.
-        plan, room = rows.layout, Threads().memory_limit() / 4
+        plan, room = rows.layout, memory_limit(here=True) / 4
         is_too_large = plan.borrowed and plan.nominal_rows * rows.schema.row_bytes > room
         self._rows_ = rows.compute() if is_in_memory and not is_too_large else rows
 
@@ -98,7 +97,7 @@ class RowModel(Estimator):
     def _apply(self, X: Any, result: Result) -> Any:
         data = self._matched(X, for_results=True)
         if not is_lazy(X):  # A search is much work for a row, so even a few are cut for all cores.
-            data = _in_pieces(data, _PIECES_A_CORE * Threads().n_threads())
+            data = _in_pieces(data, _PIECES_A_CORE * n_threads(here=True))
         return apply_to(X, self._queries(data), result(data.floats().schema))
 
     def _queries(self, data: Dataset) -> Dataset:

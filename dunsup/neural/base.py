@@ -1,20 +1,18 @@
 """What the four autoencoders share: the fit, and the maps to codes and back."""
 
+import copy
 import numbers
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dunsup.engine import Block, Dataset, Schema
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
-from dunsup.estimator.caller import users_level
+from dunsup.estimator.caller import warn_unconverged
 from dunsup.estimator.pictures import Picture
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.results import single
@@ -71,10 +69,8 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
 
     def fit_from(self, earlier: Self, X: Any) -> Moves:
         """Fit to `X` from the weights and the scaling of `earlier`, so that codes stay alike."""
-        self._forget()
-        with self._training(X, None) as data:
-            despite_restarts(partial(self._fit, data, X, earlier))
-            self.n_rows_ = data.n_rows
+        earlier = copy.copy(earlier)  # It may be this model.
+        self._fit_by(lambda data: self._fit(data, X, earlier), X)
         shifts = np.linalg.norm(self.components_ - earlier.components_, axis=1)
         return Moves("component", "distance moved", shifts)
 
@@ -117,11 +113,7 @@ class NeuralModel(Parameters, NumberedOutputs, Transformer):
         self.n_iter_ = -(-end.n_steps // rounds.epoch_steps)
         self._describe(watched, self._codec(data.schema._replace(dtype=watched.values.dtype)))
         if self.early_stopping and not trainer.has_levelled(end.losses):
-            warnings.warn(
-                f"The loss was still falling at max_iter={self.max_iter}.",
-                ConvergenceWarning,
-                stacklevel=users_level(),
-            )
+            warn_unconverged("The network", self.max_iter)
 
     def _widths(self, n_columns: int) -> list[int]:
         """Those of the input, the encoder's hidden layers and the code."""

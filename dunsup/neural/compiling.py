@@ -17,7 +17,7 @@ import llvmlite.binding
 import optax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-from dunsup.numerics.compiling import _cache_folder
+from dunsup.numerics.compiling import cache_folder
 from dunsup.storage.locations import whole_file
 
 # Otherwise XLA cuts loops and sums into a piece for each core, and the bits follow the cores.
@@ -70,7 +70,7 @@ def _compiled(function: Any, fixed: Hashable, structure: Any, kinds: tuple[Any, 
 def _path(description: str) -> Path | None:
     """A private file named after all that the compiled code depends on."""
     family = Path(__file__).parent
-    if not (folder := _cache_folder(family)):
+    if not (folder := cache_folder(family)):
         return None
     processor = llvmlite.binding.get_host_cpu_features().flatten()
     versions = jax.__version__, jax.local_devices(backend="cpu")[0].client.platform_version

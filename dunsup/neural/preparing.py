@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dunsup.engine import Block, Dataset, iterate, require_memory
-from dunsup.engine.schedulers import current_scheduler
+from dunsup.engine import Block, Dataset, iterate, n_threads, require_memory
 from dunsup.neural.feeding import Feed, filled_width
 from dunsup.neural.network import Shapes
 from dunsup.neural.schedule import Rounds
@@ -53,7 +52,7 @@ def plan_rounds(
 ) -> Rounds:
     """The rounds for this many shards, or for as many as the threads and the rows make useful."""
     worthwhile = int(np.clip(data.n_rows // (_SHARD_BATCHES * batch_size), 1, _MOST_SHARDS))
-    count = min(n_shards or min(current_scheduler().n_threads(), worthwhile), data.n_rows)
+    count = min(n_shards or min(n_threads(), worthwhile), data.n_rows)
     # As the state of a loop, the number is kept by a fit that resumes on other workers.
     kept = iterate("shards", _Shards, lambda: _Shards(count), lambda state: state, max_iter=0)
     return Rounds.of(data, held_out, batch_size, _n_weights(shapes), kept.state.number)

@@ -26,7 +26,7 @@ def kernel(function: Function) -> Function:
     A kernel may call kernels of its own folder and of `numerics`. Hand tasks a plain function
     that calls it, since a pickled kernel loses its cache.
     """
-    folder = _cache_folder(Path(function.__code__.co_filename).parent)
+    folder = cache_folder(Path(function.__code__.co_filename).parent)
     # Numba reads this setting once, when it decorates, so the user's own kernels never see ours.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
@@ -43,7 +43,7 @@ def inlined(function: Function) -> Function:
 
 
 @cache
-def _cache_folder(family: Path) -> str:
+def cache_folder(family: Path) -> str:
     """A private folder named after all code that the family's kernels can call, or ""."""
     # Numba checks only a kernel's own file, and would keep running an edited helper's old code.
     files = sorted({*family.glob("*.py"), *Path(__file__).parent.glob("*.py")})
@@ -54,4 +54,7 @@ def _cache_folder(family: Path) -> str:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
         return ""
-    return str(root / digest[:16]) if os.access(root, os.W_OK) else ""
+    # What is cached is run, so no other user may have made the folder or be able to write in it.
+    status = root.stat()
+    is_own = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+    return str(root / digest[:16]) if is_own and os.access(root, os.W_OK) else ""

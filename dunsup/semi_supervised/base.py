@@ -12,7 +12,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from dunsup.engine import Block, Dataset, Schema, collections
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator import Estimator, RowFunction
 from dunsup.estimator.base import Result
 from dunsup.estimator.results import in_kind_of, single
@@ -46,8 +45,8 @@ class Guided(Estimator):
         sample_weight : array or Dask collection of shape (n_rows,), optional
             A row of weight 2 counts as two rows. A `Dataset` may bring its own weights.
         """
-        self._forget()
-        with self._training(X, sample_weight) as data:
+
+        def work(data: Dataset) -> None:
             if y is None and self.least_classes:
                 raise ValueError(
                     f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -57,9 +56,9 @@ class Guided(Estimator):
                 labels.require_rows(sum(lengths))
             labels.require_classes(self.least_classes)
             self.classes_, self.class_count_ = labels.classes, labels.counts
-            despite_restarts(partial(self._fit_labelled, data, labels, X))
-            self.n_rows_ = data.n_rows
-        return self
+            self._fit_labelled(data, labels, X)
+
+        return self._fit_by(work, X, sample_weight)
 
     def _fit_labelled(self, data: Dataset, labels: Labels, X: Any) -> None:
         """Set the fitted attributes but `classes_`. `data` is the user's `X` with its weights."""

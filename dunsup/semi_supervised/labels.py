@@ -51,7 +51,7 @@ class Labels:
         if isinstance(y, Mapping):
             values = np.array(list(y.values()), object)
             labels = cls.of_rows(_row_numbers(y)[~(marks := _are_marks(values))], values[~marks])
-            return replace(labels, may_be_signs=marks.any() and labels.classes.tolist() == [1])
+            return replace(labels, may_be_signs=any(marks) and labels.classes.tolist() == [1])
         found = _found_in(y, keeps_marks=False)
         rows, values = found.joined()
         codes, classes = _encoded(values)
@@ -74,9 +74,7 @@ class Labels:
 
     def within(self, block: Block) -> tuple[Vector, Vector]:
         """The labelled rows of a block, counted from its start, and their codes."""
-        assert block.start >= 0, "the rows are counted first"
-        first, stop = np.searchsorted(self.rows, [block.start, block.start + block.n_rows])
-        return self.rows[first:stop] - block.start, self.codes[first:stop]
+        return block.places_of(self.rows), self.codes[block.span_of(self.rows)]
 
     def gathered(self, data: Dataset) -> Block:
         """The labelled rows as one block of finite floats with their weights, from one pass."""
@@ -142,8 +140,7 @@ def rows_at(data: Dataset, rows: Vector, noun: str) -> Block:
 
 
 def _taken(block: Block, rows: Vector) -> tuple[list[Rows], list[Vector]]:
-    first, stop = np.searchsorted(rows, [block.start, block.start + block.n_rows])
-    places = rows[first:stop] - block.start
+    places = block.places_of(rows)
     values = take_rows(block.values, places)
     if not np.isfinite(values if isinstance(values, np.ndarray) else values.data).all():
         require_finite(block.values)

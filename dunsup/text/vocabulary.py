@@ -16,8 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dunsup.engine import Block, Dataset, progress, require_memory
-from dunsup.engine.schedulers import current_scheduler
+from dunsup.engine import Block, Dataset, memory_limit, progress, require_memory
 from dunsup.numerics.arrays import Matrix, Vector, read_only
 from dunsup.numerics.compiling import kernel
 from dunsup.text.analysis import Tally
@@ -98,7 +97,7 @@ def choose_words(tallied: Dataset, census: Census, limits: Limits) -> Strings:
     """The terms within the limits, in alphabetical order. The blocks' text starts with `Terms`."""
     # A task merges two statistics into a third, and one waits at each level of the tree.
     n_held = 2 * (4 + len(tallied.layout.parts).bit_length())
-    room = min(_LARGEST_RANGE_BYTES, current_scheduler().memory_limit() // n_held)
+    room = min(_LARGEST_RANGE_BYTES, memory_limit() // n_held)
     n_ranges = max(1, math.ceil(census.distinct_bytes() / room))
     range_bytes = math.ceil(census.distinct_bytes() / n_ranges)
     chosen: list[pa.Table] = []

@@ -59,15 +59,16 @@ class MixedTopics(CountModel):
         """Fit to `X` from the topics of `earlier`, so that topic i stays i."""
         check_is_fitted(earlier)
         earlier = copy.copy(earlier)  # It may be this model.
-        self._forget()
-        with self._training(X, None) as data:
+
+        def work(data: Dataset) -> None:
             if (shape := earlier.components_.shape) != (self.n_components, data.n_features):
                 raise ValueError(
                     f"The earlier model has {shape[0]:,} topics of {shape[1]:,} words, and this "
                     f"fit has {self.n_components:,} of {data.n_features:,}."
                 )
             self._fit(data, X, earlier)
-            self.n_rows_ = data.n_rows
+
+        self._fit_by(work, X)
         changes = abs(self._word_shares() - earlier._word_shares()).sum(axis=1) / 2
         return Moves("topic", "share of words changed", changes)
 

@@ -211,5 +211,5 @@ def test_each_of_scikit_learns_checks_passes_with_atoms_of_its_width():
 
 
 def test_a_parameter_with_no_effect_is_pointed_out():
-    with pytest.warns(UserWarning, match='transform_alpha has no effect on "l0"'):
+    with pytest.raises(ValueError, match='transform_alpha has no effect on "l0"'):
         du.SparseCoder(ATOMS, transform_alpha=0.1).transform(X)

@@ -22,10 +22,14 @@ def test_threads_compile_side_by_side_for_any_processor_into_a_private_cache(tmp
     assert stat.S_IMODE((tmp_path / "dunsup-kernels").stat().st_mode) == 0o700
 
 
-def test_kernels_work_where_no_cache_can_be_written(tmp_path):
+def test_kernels_work_where_no_private_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     program = "from dunsup.numerics.streams import uniforms; print(uniforms(1, 2, 3))"
     assert run(program, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache")) == run(program)
+    (open_to_all := tmp_path / "dunsup-kernels").mkdir()
+    open_to_all.chmod(0o777)
+    assert run(program, NUMBA_CACHE_DIR=str(tmp_path)) == run(program)
+    assert not list(open_to_all.iterdir())
 
 
 def test_an_edited_helper_in_another_file_is_compiled_anew(tmp_path):

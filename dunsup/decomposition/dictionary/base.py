@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -23,7 +22,6 @@ from dunsup.engine.blas import one_blas_thread
 from dunsup.engine.inputs import weighted
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
-from dunsup.estimator.caller import users_level
 from dunsup.estimator.parameters import check_parameters
 from dunsup.estimator.pictures import Axis, Line, Picture, Plot
 from dunsup.estimator.results import single
@@ -97,10 +95,9 @@ class SparseCoding(NumberedOutputs, Transformer):
         """The rule of an algorithm, in which the `transform_` parameters override the others."""
         idle = "transform_alpha" if algorithm in _COUNTING else "transform_n_nonzero_coefs"
         if getattr(self, idle) is not None:
-            warnings.warn(
+            raise ValueError(
                 f'{idle} has no effect on "{algorithm}" codes. Choose another penalty or '
-                "transform_algorithm, or leave it out.",
-                stacklevel=users_level(),
+                "transform_algorithm, or leave it out."
             )
         alpha = alpha if self.transform_alpha is None else self.transform_alpha
         return self._rule_of(algorithm, alpha, self.transform_n_nonzero_coefs or n_nonzero)

@@ -29,7 +29,7 @@ from dunsup.decomposition.dictionary.statistics import (
     statistics_of,
 )
 from dunsup.engine import Block, Dataset, require_memory
-from dunsup.estimator.caller import users_level
+from dunsup.estimator.caller import users_level, warn_unconverged
 from dunsup.estimator.parameters import Count, NonNegative, Seed, draw_seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
@@ -216,6 +216,8 @@ class DictionaryLearning(SparseCoding):
                 costs, self.n_iter_ = last.statistics.costs, len(self.error_)
             running = running.in_order() if self.dict_init is None else running
             self._store(running, learner, costs, sample)
+        if self.tol and self.n_iter_ >= self.max_iter:
+            warn_unconverged("The dictionary", self.max_iter)
         if self.nonzero_share_ == 0 < costs.squares:
             warnings.warn(
                 "All codes are zero, so nothing was learned. Lower alpha or scale the values up.",
@@ -227,6 +229,8 @@ class DictionaryLearning(SparseCoding):
         """The problem to solve. Parameters that cannot work are refused here, before any pass."""
         if self.n_nonzero_coefs is not None and self.penalty != "l0":
             raise ValueError(f'n_nonzero_coefs is for the penalty "l0", not "{self.penalty}".')
+        if self.penalty == "l0" and self.alpha != 1 and self.transform_algorithm is None:
+            raise ValueError('alpha has no effect with the penalty "l0". Set n_nonzero_coefs.')
         shape = self._n_atoms(data.n_features), data.n_features
         if self.dict_init is not None and np.shape(self.dict_init) != shape:
             raise ValueError(f"dict_init must have shape {shape}, not {np.shape(self.dict_init)}.")

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,10 +23,9 @@ from dunsup.engine.checkpoint import require_shared_directory
 from dunsup.engine.held import Held, Pieces
 from dunsup.engine.joining import in_blocks_of
 from dunsup.engine.progress import listening
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
-from dunsup.estimator.caller import users_level
+from dunsup.estimator.caller import warn_unconverged
 from dunsup.estimator.parameters import Count, Fraction, NonNegative, Rule, Seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
@@ -133,22 +129,17 @@ class NMF(LeadingWords, NumberedOutputs, Transformer):
 
         With `init="custom"` it starts from the array `H`, and from `W` if that is given too.
         """
-        self._forget()
-        with self._training(X, sample_weight) as data:
-            if self.init == "custom" and H is None:
-                raise ValueError('init="custom" needs a start. In Python, call fit(X, H=H).')
-            if self.init != "custom" and not (W is None and H is None):
-                raise ValueError('To start from W or H, pass init="custom".')
-            despite_restarts(partial(self._factor, data, W, H))
-        return self
+        if self.init == "custom" and H is None:
+            raise ValueError('init="custom" needs a start. In Python, call fit(X, H=H).')
+        if self.init != "custom" and not (W is None and H is None):
+            raise ValueError('To start from W or H, pass init="custom".')
+        return self._fit_by(lambda data: self._factor(data, W, H), X, sample_weight)
 
     def fit_from(self, earlier: NMF, X: Any) -> Moves:
         """Fit to `X` from the components of `earlier`, so that component i stays i."""
         check_is_fitted(earlier)
         before = earlier.components_
-        self._forget()
-        with self._training(X, None) as data:
-            despite_restarts(partial(self._factor, data, None, before))
+        self._fit_by(lambda data: self._factor(data, None, before), X)
         return Moves.of_directions("component", normalize(before), normalize(self.components_))
 
     def inverse_transform(self, X: Any) -> Any:
@@ -206,12 +197,8 @@ class NMF(LeadingWords, NumberedOutputs, Transformer):
         self.component_shares_ = masses / (masses.sum() or 1)
         self.reconstruction_err_ = float(np.sqrt(2 * best.loss))
         self._is_of_words_ = bool(data.schema.sparse and data.schema.names)
-        self.n_rows_ = data.n_rows
         if self.tol and not self.converged_:
-            message = (
-                f"NMF has not converged in {self.max_iter:,} iterations. Raise max_iter or tol."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=users_level())
+            warn_unconverged("NMF", self.max_iter)
 
     def _count(self, data: Dataset, H: Any) -> int:
         if self.n_components != "auto":

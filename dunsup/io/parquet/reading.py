@@ -14,10 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dunsup.engine import Block
+from dunsup.engine import Block, memory_limit
 from dunsup.engine.block import RowNumbers
 from dunsup.engine.inputs import TEXT_GROWTH
-from dunsup.engine.schedulers import current_scheduler
 from dunsup.io.columns import (
     Column,
     Columns,
@@ -96,7 +95,7 @@ class ParquetInput:
         return sum(self._sizes(selection).values())
 
     def pieces(self, selection: Selection, block_bytes: int) -> Iterator[Piece]:
-        room = int(current_scheduler().memory_limit() * _DECODER_SHARE)
+        room = int(memory_limit() * _DECODER_SHARE)
         tested = [test.name for test in self._where.tests()] if self._where else []
         needed = dict.fromkeys(self.columns[n].within or n for n in [*selection.needed, *tested])
         names = [name for name in needed if name not in self._keys and name not in self._counters]

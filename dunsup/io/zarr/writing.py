@@ -9,8 +9,7 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from dunsup.engine import Block, Dataset, cutting
-from dunsup.engine.schedulers import Threads, current_scheduler
+from dunsup.engine import Block, Dataset, cutting, is_on_cluster
 from dunsup.io.zarr import layout
 from dunsup.numerics.arrays import Array
 from dunsup.storage.locations import Location, zarr_store
@@ -92,7 +91,7 @@ def write(data: Dataset, path: Location) -> None:
             allow_empty=True,
         )
         # A worker that has joined since the start may have written to a disk of its own.
-        if current_scheduler() != Threads() and any(
+        if is_on_cluster() and any(
             array.nchunks_initialized < array.nchunks for array in target.arrays.values()
         ):
             raise FileNotFoundError("Some workers do not see the output's folder.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ import scipy.sparse
 from dunsup.cluster.kmeans import KMeans
 from dunsup.cluster.ties import Ties
 from dunsup.engine import Block, Dataset
-from dunsup.engine.schedulers import despite_restarts
 from dunsup.numerics.arrays import Vector, canonical, read_only
 from dunsup.semi_supervised.kmeans.base import GuidedKMeans
 from dunsup.semi_supervised.kmeans.constraints import Constraints
@@ -88,12 +86,12 @@ class ConstrainedKMeans(GuidedKMeans, KMeans):
         constraints = Constraints.of(must_link, cannot_link)
         if not len(constraints.rows):
             return super().fit(X, y, sample_weight)
-        with self._training(X, sample_weight) as data:
+
+        def work(data: Dataset) -> None:
             self._check_size(data)
-            known = constraints.colouring(self.n_clusters)
-            despite_restarts(partial(self._fit_paired, data, constraints, known, X))
-            self.n_rows_ = data.n_rows
-        return self
+            self._fit_paired(data, constraints, constraints.colouring(self.n_clusters), X)
+
+        return self._fit_by(work, X, sample_weight)
 
     def _fit_paired(
         self, data: Dataset, constraints: Constraints, known: Vector | None, X: Any

@@ -8,14 +8,13 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.engine import Block, Dataset, Schema
 from dunsup.engine.held import Piece
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.team import holding
 from dunsup.estimator import RowFunction
-from dunsup.estimator.caller import users_level
+from dunsup.estimator.caller import users_level, warn_unconverged
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Seed, Share
 from dunsup.estimator.pictures import Axis, Bars, Picture, Plot
 from dunsup.estimator.results import single
@@ -167,12 +166,7 @@ class LabelSpreading(Classifier, GraphModel):
             graph, nodes.seeds, self.alpha, max_iter=self.max_iter, tol=self.tol
         )
         if not self.converged_:
-            warnings.warn(
-                f"The labels have not settled in {self.max_iter:,} sweeps. Raise max_iter, or "
-                "lower alpha.",
-                ConvergenceWarning,
-                stacklevel=users_level(),
-            )
+            warn_unconverged("The spreading", self.max_iter, "lower alpha")
         masses = np.where(nodes.seeds.any(axis=1, keepdims=True), nodes.seeds, masses)
         is_reached = masses.any(axis=1)
         self.n_unreached_ = int(np.count_nonzero(~is_reached))

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from dunsup.engine import Dataset, Schema
 from dunsup.estimator import RowFunction
 from dunsup.estimator.base import Result
-from dunsup.estimator.caller import users_level
+from dunsup.estimator.caller import warn_unconverged
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Seed
 from dunsup.estimator.pictures import Axis, Bars, Layer, Picture, Plot, Threshold
 from dunsup.estimator.results import single
@@ -145,11 +143,7 @@ class TransductiveSVM(Classifier):
         self.intercept_ = search.points[:, -1] - self.coef_ @ moments.mean
         self.objective_ = float(search.values.sum())
         if not self.converged_:
-            warnings.warn(
-                f"The SVM has not settled in {self.max_iter:,} steps. Raise max_iter, or lower C.",
-                ConvergenceWarning,
-                stacklevel=users_level(),
-            )
+            warn_unconverged("The SVM", self.max_iter, "lower C")
         self._transduce(X, data, labels)
 
     def _results(self) -> dict[str, Result]:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from dunsup.engine import Dataset, iterate, require_memory
+from dunsup.engine import Dataset, iterate, n_threads, require_memory
 from dunsup.engine.held import Held
-from dunsup.engine.schedulers import current_scheduler
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.streams import branch
 from dunsup.topics.gibbs import visits
@@ -148,7 +147,7 @@ def collapsed_gibbs(
 
     def start() -> Chain:
         worthwhile = max(1, int(np.sqrt(census.frequencies.sum() / _TOKENS_FOR_EACH_VISIT)))
-        count = n_shards or min(current_scheduler().n_threads(), worthwhile)
+        count = n_shards or min(n_threads(), worthwhile)
         layout = Layout.of(census, n_topics, count, alpha, beta)
         return Chain.start(data, census, layout, alpha, beta, seed, earlier)
 

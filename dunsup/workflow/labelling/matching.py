@@ -190,7 +190,7 @@ def _dropped_rows(block: Block) -> list[Vector]:
 
 
 def _cells_at(block: Block, rows: Vector, ids: list[str], features: list[str]) -> list[pa.Table]:
-    own = rows[(rows >= block.start) & (rows < block.start + block.n_rows)] - block.start
+    own = block.places_of(rows)
     table: Any = block.ids
     values = (pa.array(column, from_pandas=True) for column in block.values[own].T)
     columns = [*(table[name].take(own) for name in ids), *values]

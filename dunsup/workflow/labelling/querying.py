@@ -64,12 +64,12 @@ def query_files(recipe: Recipe, count: int, run: Run, *, target: str) -> tuple[i
 
 
 def _documents(data: Dataset, rows: Vector) -> list[str]:
-    found = dict(data.sum(_documents_at, rows))
+    found = dict(data.sum(_documents_at, np.sort(rows)))
     return [found[row] for row in rows.tolist()]
 
 
 def _documents_at(block: Block, rows: Vector) -> list[tuple[int, str]]:
-    own = rows[(rows >= block.start) & (rows < block.start + block.n_rows)].tolist()
+    own = rows[block.span_of(rows)].tolist()
     return [(row, shortened(str(block.text[row - block.start]), _MOST_CHARACTERS)) for row in own]
 
 

@@ -85,7 +85,7 @@ def _leaders(scores: Matrix, rows: Matrix) -> _Leaders:
 
 
 def _fetched(block: Block, wanted: Vector, words: Sequence[str] | None) -> list[Any]:
-    rows = wanted[(wanted >= block.start) & (wanted < block.start + block.n_rows)] - block.start
+    rows = block.places_of(np.sort(wanted))
     return [
         (block.start + row, Document(_name(block, row), _excerpt(block, row, words)))
         for row in rows.tolist()
