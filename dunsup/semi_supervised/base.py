@@ -16,7 +16,7 @@ from dunsup.estimator import Estimator, RowFunction
 from dunsup.estimator.base import Result
 from dunsup.estimator.results import in_kind_of, single
 from dunsup.numerics.arrays import Rows, Vector
-from dunsup.semi_supervised.labels import Labels
+from dunsup.semi_supervised.labels import Labels, aligned
 
 
 class Guided(Estimator):
@@ -51,7 +51,7 @@ class Guided(Estimator):
                 raise ValueError(
                     f"{type(self).__name__} requires y to be passed, but the target y is None."
                 )
-            labels = Labels.of({} if y is None else y)
+            labels = Labels.of({} if y is None else aligned(y, X))
             if (lengths := data.layout.lengths) is not None and any(lengths):
                 labels.require_rows(sum(lengths))
             labels.require_classes(self.least_classes)

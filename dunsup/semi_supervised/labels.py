@@ -111,6 +111,21 @@ class Labels:
             )
 
 
+def aligned(y: Any, X: Any) -> Any:
+    """A Series with some of a frame's index as those rows' labels. Others go by position."""
+    if not (isinstance(y, pandas.Series) and isinstance(X, pandas.DataFrame) and X.index.is_unique):
+        return y
+    rows = X.index.get_indexer(y.index)
+    if (rows < 0).any() or not y.index.is_unique or y.index.equals(X.index):
+        return y
+    if len(y) == len(X):
+        raise ValueError(
+            "y has the index of X in another order. Pass y.loc[X.index], or y.to_numpy() to match "
+            "them by position."
+        )
+    return dict(zip(rows.tolist(), y, strict=True))
+
+
 def minus_one_is_a_class(labels: set[Any], n_marks: int, n_gaps: int) -> bool:
     """Whether -1 is a class beside these labels, as it is among numbers if gaps mark the rest."""
     if not n_gaps or any(isinstance(label, str) for label in labels):

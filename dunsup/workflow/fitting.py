@@ -12,7 +12,7 @@ from dunsup.engine import Dataset
 from dunsup.estimator.refitting import Moves
 from dunsup.estimator.saving import ModelFile, steps_of, versions, write_model
 from dunsup.io.files import without_secrets
-from dunsup.io.reading import dataset_of, open_inputs
+from dunsup.io.reading import dataset_of
 from dunsup.io.writing import writer_for
 from dunsup.workflow.labelling.guidance import Guide
 from dunsup.workflow.making import input_stamps, now, output_stamp
@@ -55,7 +55,7 @@ def fit_files(recipe: Recipe, wanted: Outputs, run: Run, record: Mapping[str, An
         making |= record
         if "inputs" not in making and (wanted.model or wanted.report):
             making["inputs"] = input_stamps([*files, *others])
-        inputs = open_inputs(files, reading)
+        inputs = recipe.guidance.opened(files, reading)
         guide = Guide(recipe.guidance, inputs, reading, last)
         is_reused = bool(wanted.write or wanted.report) or guide.is_needed
         with running(run, wanted.write):

@@ -62,6 +62,7 @@ def summarize(
             if name not in ("n_features_in_", "n_samples_", "n_samples_seen_", "seed_")
         }
         if hasattr(step, "explained_variance_ratio_"):
+            figures.setdefault("n_components", len(step.explained_variance_ratio_))
             figures["variance kept"] = f"{step.explained_variance_ratio_.sum():.1%}"
         if in_full and entry["parameters"]:
             yield f"{step.method} parameters: {_pairs(entry['parameters'])}"

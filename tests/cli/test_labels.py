@@ -206,7 +206,10 @@ def test_a_query_follows_its_ids_when_the_pool_changes_or_says_that_it_cannot(du
 
 
 def test_a_query_shows_documents_and_numbers_the_rows_of_an_array(dunsup, pool):
-    texts = [f"{kind} {kind}s food" for kind in pool["truth"]]
+    texts = [
+        f"{kind} {kind}s food" + " row_number" * (i % 9 == 0)
+        for i, kind in enumerate(pool["truth"])
+    ]
     pd.DataFrame({"text": texts, "kind": read("pool.csv")["kind"]}).to_json(
         "posts.jsonl", orient="records", lines=True
     )
@@ -280,3 +283,41 @@ def test_a_changed_pool_is_noticed_where_ids_do_not_tell_rows_apart(dunsup, pool
     read("ask.csv").assign(label=["a", "b"] * 2).to_csv("ask.csv", index=False)
     read("pool.csv")[1:].to_csv("pool.csv", index=False)
     assert "Name in --ids" in dunsup(f"{FIT} --labels ask.csv", 1).err
+
+
+def test_words_of_documents_are_not_taken_for_the_columns_of_a_query(dunsup, pool):
+    texts = [f"{kind} {'user label text' * (i % 9 == 0)}" for i, kind in enumerate(pool["truth"])]
+    pool[["user"]].assign(text=texts).to_csv("posts.csv", index=False)
+    pool[["user", "truth"]][1:9].to_csv("few.csv", index=False)
+    dunsup("query posts.csv --text --labels few.csv -n 2 -o ask.csv")
+    sheet = read("ask.csv")
+    assert sheet["user"].tolist() == pool["user"][sheet["row_number"].astype(int)].tolist()
+
+
+def test_a_query_that_was_rearranged_is_read_rightly_or_refused(dunsup, pool):
+    dunsup("query pool.csv --standardize -n 9 -o ask.csv")
+    sheet = read("ask.csv")
+    sheet["label"] = pool["truth"][sheet["row_number"].astype(int)].to_numpy()
+    sheet.drop(columns="label").to_csv("ask.csv", index=False)
+    assert "must name" in dunsup(f"{FIT} --labels ask.csv", 1).err
+    sheet.assign(user=sheet["user"].to_numpy()[::-1]).to_csv("ask.csv", index=False)
+    assert "sorted on its own" in dunsup(f"{FIT} --labels ask.csv", 1).err
+    sheet.drop(columns="label").assign(category=sheet["label"]).to_csv("ask.csv", index=False)
+    dunsup(f"{FIT} --labels ask.csv")
+    assert read("out.csv")["label"].tolist() == pool["truth"].tolist()
+
+
+def test_labels_come_from_an_array_or_from_a_cells_annotation(dunsup, pool):
+    anndata = pytest.importorskip("anndata")
+    codes = np.where(pool.index < 30, pd.factorize(pool["truth"])[0], -1)
+    np.save("y.npy", codes)
+    rows = pool[["age", "income", "rate"]].to_numpy()
+    anndata.AnnData(rows, pd.DataFrame({"kind": codes}, pool["user"].astype(object))).write(
+        "a.h5ad"
+    )
+    for labels in "y.npy", "kind":
+        dunsup(f"fit seeded-kmeans a.h5ad --standardize --labels {labels} --write {labels}.csv")
+        assert (
+            pd.read_csv(f"{labels}.csv")["label"].tolist()
+            == pd.factorize(pool["truth"])[0].tolist()
+        )

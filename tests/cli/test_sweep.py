@@ -152,3 +152,12 @@ def test_the_command_writes_the_table_the_plot_and_the_best_model(dunsup, people
 )
 def test_mistakes_are_named_before_a_file_is_looked_for(dunsup, options, message):
     assert message in dunsup(f"sweep {options} absent.csv", 1).err
+
+
+def test_a_score_does_not_choose_among_the_losses_that_define_it():
+    X = np.random.default_rng(0).random((40, 5))
+    found = du.sweep(
+        du.NMF(2, tol=0, max_iter=5), X, {"beta_loss": ["frobenius", "kullback-leibler"]}
+    )
+    assert found.best is None
+    assert "different things" in found.reason

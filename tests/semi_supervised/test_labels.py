@@ -128,3 +128,11 @@ def test_results_are_the_users_own_classes(layout, classes):
     model = NearestLabel().fit(layout(X), {row: classes[codes[row]] for row in given})
     assert computed(model.predict(layout(X))).tolist() == expected.tolist()
     assert computed(model.transduction_).tolist() == expected.tolist()
+
+
+def test_a_series_is_matched_with_a_frame_by_its_index():
+    frame = pd.DataFrame(X, index=np.arange(600)[::-1])
+    model = NearestLabel().fit(frame, pd.Series({0: "a", 9: "b"}))
+    np.testing.assert_array_equal(model.rows_, X[[590, 599]])
+    with pytest.raises(ValueError, match="in another order"):
+        NearestLabel().fit(frame, pd.Series(few_labels(X)["y"]))

@@ -41,7 +41,7 @@ def offered(labels: Mapping[str, Labels], options: ReadOptions) -> dict[str, Lab
     return {
         name: entry
         for name, entry in labels.items()
-        if options.ids is not None or name in (first, options.weights)
+        if options.ids is not None or name in (first, options.weights, *options.exclude)
     }
 
 

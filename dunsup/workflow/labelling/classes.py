@@ -56,16 +56,17 @@ class LabelFile(NamedTuple):
         names = list(sheet.columns)
         others = [name for name in names if name not in (NUMBER, GUESS, DOUBT, "file", "row")]
         # A query puts the labels after the number, under the name of the input's own column.
-        is_query = number not in (None, "row") and len(others) > 2
+        before_guess = (
+            names[names.index(NUMBER) : names.index(GUESS)] if {NUMBER, GUESS} <= {*names} else []
+        )
         for found in (
+            names,
             [name for name in others if name.startswith("new_") and name.endswith((LABEL, *named))],
             [name for name in others if name in named],
             [name for name in others if name == LABEL],
-            [name for name in names[names.index(NUMBER) :] if name in known][:1]
-            if is_query
-            else [],
+            [name for name in before_guess if name in known],
             [name for name in others if name not in known],
-            [name for name in others if name not in (reading.ids or names[:1])],
+            [name for name in others if name not in (reading.ids or names[:1]) and not number],
         ):
             if len(found) == 1:
                 shared = [name for name in others if name in known and name != found[0]]
@@ -82,12 +83,14 @@ class LabelFile(NamedTuple):
         keys = [
             n for n in rows.id_names if n in self.sheet.columns.keys() - {self.column, *labelling}
         ]
+        if len(self.sheet.columns) == 1 and len(self.sheet) == rows.data.n_rows:
+            return np.arange(len(self.sheet)), self.sheet.columns[self.column], self.sheet.place
         if not keys and NUMBER not in self.sheet.columns:
             ids = [name for name in rows.id_names if name not in labelling]
             raise ValueError(
                 f"{self.sheet.name} has the columns {listed(self.sheet.columns)}, and none names a "
                 f"row. Its first line must name an id of the input ({listed(ids) or 'see --ids'}), "
-                'or "row" for the rows\' numbers from 0.'
+                'or "row" for the rows\' numbers from 0. A lone column needs a cell for each row.'
             )
         cells = self.sheet.columns[self.column]
         sheet = self.sheet.taken([entry for entry, cell in enumerate(cells) if cell])

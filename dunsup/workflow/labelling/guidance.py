@@ -17,6 +17,7 @@ from dunsup.io.columns import ReadOptions, require_in_all
 from dunsup.io.files import File, find_files
 from dunsup.io.format import Input
 from dunsup.io.formats import by_suffix
+from dunsup.io.reading import open_inputs
 from dunsup.io.sparse.rows import SparseInput
 from dunsup.io.spelling import respelt
 from dunsup.semi_supervised.base import Guided
@@ -59,6 +60,10 @@ class Guidance:
 
     def label_files(self) -> list[File]:
         return _files([name for name in self.labels if name not in self.columns])
+
+    def opened(self, files: Sequence[File], reading: ReadOptions) -> Sequence[Input]:
+        """The inputs, with the columns of labels among what they offer."""
+        return open_inputs(files, replace(reading, exclude=[*reading.exclude, *self.columns]))
 
     def check(self, last: Any) -> None:
         """Raise unless this is what the method needs."""
@@ -117,7 +122,7 @@ class Guide:
     def input_rows(self, data: Dataset, features: Sequence[str] = ()) -> InputRows:
         """The rows as the files are matched with them."""
         shown = [name for file in self.files for name in file.sheet.columns]
-        return InputRows(data, [*dict.fromkeys([*shown, *features])])
+        return InputRows(data, [*dict.fromkeys([*features, *shown])])
 
     def labels(self, rows: InputRows) -> Any:
         return labels_of(rows, self.columns, self.files, self.reading.na_values)

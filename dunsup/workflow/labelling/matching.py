@@ -35,7 +35,8 @@ class InputRows:
 
     def __init__(self, data: Dataset, features: Sequence[str] = ()) -> None:
         """Of the `features`, those that `data` has can be looked up as the ids can."""
-        positions = {name: index for index, name in enumerate(data.schema.names or ())}
+        names = () if data.schema.sparse else data.schema.names or ()  # Words are not shown.
+        positions = {name: index for index, name in enumerate(names)}
         self.features = [name for name in features if name in positions]
         kernel = partial(_some_columns, [positions[name] for name in self.features])
         schema = Schema((len(self.features),), np.dtype(np.float64))
@@ -93,11 +94,18 @@ class InputRows:
                 rows[entry] = int(found[1])
         entries = np.flatnonzero(rows != UNKNOWN)
         stored = self.cells(rows[entries], keys)
-        for name in stored.keys() & sheet.columns.keys():
-            is_alike = _is_saved_as if name in keys else _is_shown_as
-            for entry, cell in zip(entries.tolist(), stored[name], strict=True):
-                if not is_alike(cell, sheet.columns[name][entry]):
-                    rows[entry] = UNKNOWN
+        features = [name for name in self.features if name in sheet.columns]
+        for place, entry in enumerate(entries.tolist()):
+            has_ids = all(_is_saved_as(stored[n][place], sheet.columns[n][entry]) for n in keys)
+            has_values = all(
+                _is_shown_as(stored[n][place], sheet.columns[n][entry]) for n in features
+            )
+            if len(features) > 1 and has_values and not has_ids:
+                raise ValueError(
+                    f"{sheet.place(entry)} has {described(sheet, keys, entry)}, but the number and "
+                    f'the values of "{stored[keys[0]][place]}". Was one column sorted on its own?'
+                )
+            rows[entry] = rows[entry] if has_ids and has_values else UNKNOWN
         return rows
 
     def _by_id(self, sheet: Sheet, keys: Sequence[str], form: Any) -> list[int]:

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 def classes_of(cells: Counter[str], na_values: Collection[str]) -> dict[str, float | str]:
     """The class of each cell that is no gap: a number if all are numbers, and else a word."""
-    filled = [cell for cell, _ in cells.most_common() if cell not in na_values and cell]
+    filled = [cell for cell, _ in cells.most_common() if cell not in na_values and cell.strip("-")]
     stated = [cell for cell in filled if cell not in GAPS]
     numbers = {
         cell: float(plain) for cell in stated if NUMBER.fullmatch(plain := cell.replace(",", "."))

@@ -39,15 +39,19 @@ def pairs_of(files: Sequence[File], rows: InputRows, key: str | None) -> Matrix:
 
 def _pairs_in(file: File, rows: InputRows, key: str | None) -> Matrix:
     sheet, keys = Sheet.read(file, header=False), [*filter(None, [key])]
-    if len(sheet.columns) != 2:
-        raise ValueError(f"{file.name} has {len(sheet.columns):,} columns, and a pair takes two.")
-    ends = [cell for pair in zip(*sheet.columns.values(), strict=True) for cell in pair]
+    columns = [cells for cells in sheet.columns.values() if any(cells)]
+    if len(columns) != 2:
+        raise ValueError(f"A pair takes two columns, and {file.name} has {len(columns):,}.")
+    ends = [cell for pair in zip(*columns, strict=True) for cell in pair]
     both = Sheet(file.name, {key or NUMBER: ends}, lambda end: sheet.place(end // 2))
     found = rows.matched(both, keys)
     if (found[:2] == UNKNOWN).all() and all(_is_a_name(cell, key, ends[2:4]) for cell in ends[:2]):
         _log.info("Took the first line of %s for a header.", file.name)
         both, found = both.taken(list(range(2, len(ends)))), found[2:]
     require_known(both, keys, found)
+    if not len(found):
+        raise ValueError(f"{file.name} has no pairs.")
+    _log.info("Pairs in %s: %s.", file.name, f"{len(found) // 2:,}")
     return found.reshape(-1, 2)
 
 

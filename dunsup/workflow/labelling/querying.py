@@ -13,7 +13,7 @@ import pyarrow as pa
 from dunsup.engine import Block, Dataset, Schema, aside
 from dunsup.io.columns import is_id
 from dunsup.io.csv.writing import write
-from dunsup.io.reading import dataset_of, open_inputs
+from dunsup.io.reading import dataset_of
 from dunsup.numerics.arrays import Vector
 from dunsup.storage.locations import Location
 from dunsup.wording import shortened
@@ -36,7 +36,7 @@ def query_files(recipe: Recipe, count: int, run: Run, *, target: str) -> tuple[i
     recipe.check()
     files, reading = recipe.files(), recipe.read_options
     with outputs([target], [*files, *recipe.other_inputs()], overwrite=run.overwrite) as (draft,):
-        inputs = open_inputs(files, reading)
+        inputs = recipe.guidance.opened(files, reading)
         guide = Guide(recipe.guidance, inputs, reading, recipe.steps[-1])
         with running(run):
             data = dataset_of(inputs, guide.reading_with_labels)

@@ -34,7 +34,13 @@ class Sheet:
         options = ReadOptions(
             header=header, footer=False if format_of(file, ReadOptions()) is CSV else None
         )
-        (input,) = open_inputs([file], options)
+        try:
+            (input,) = open_inputs([file], options)
+        except ValueError as error:
+            note = " Such options are for the input alone, so mend this file." * (
+                "--" in str(error)
+            )
+            raise ValueError(f"{error}{note}") from None
         selection = select({file.name: input.columns}, options, has_features=False)
         columns: dict[str, list[str]] = {name: [] for name in selection.ids.names}
         blocks = [piece.load() for piece in input.pieces(selection, settings.block_size())]

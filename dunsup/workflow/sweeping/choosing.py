@@ -41,6 +41,11 @@ def recommend(
         return row, f"Recommended: {setting(table, varied, row)}, since {why}."
     if not (able := [name for name, score in scores.items() if score.best]):
         return None, "No score has a best value, so none is recommended."
+    parameters = {name.rpartition("__")[2] for name in varied}
+    if not choose and not (
+        able := [n for n in able if parameters.isdisjoint(scores[n].defined_by)]
+    ):
+        return None, "The candidates' scores measure different things, so none is recommended."
     unfair = {name for name, score in scores.items() if not (same_rows or score.is_relative)}
     name = choose or min(able, key=lambda name: (name in unfair, scores[name].bends))
     row, reason = _best_by(name, scores[name], table, varied)

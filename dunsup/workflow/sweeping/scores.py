@@ -115,6 +115,8 @@ class Score(NamedTuple):
     on_request: bool = False
     is_relative: bool = False
     """Whether it has no unit, and so compares candidates whose rows were prepared differently."""
+    defined_by: tuple[str, ...] = ()
+    """The parameters that change what it measures, so that it cannot choose among their values."""
 
 
 def _has(name: str) -> Callable[[Any], bool]:
@@ -239,6 +241,7 @@ SCORES = {
         lambda model, _: model.reconstruction_err_,
         "lowest",
         bends=True,
+        defined_by=("beta_loss",),
     ),
     "residual_share": Score(
         _learns_atoms, lambda model, _: model.residual_share_, "lowest", bends=True
@@ -249,6 +252,7 @@ SCORES = {
         lambda model, _: model.explained_variance_ratio_.sum(),
         "highest",
         bends=True,
+        defined_by=("kernel", "gamma", "degree", "coef0"),
     ),
 }
 
