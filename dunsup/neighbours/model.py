@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from dunsup.engine import Block, Dataset, Schema, aside, collections, memory_limit, n_threads
 from dunsup.engine.block import RowNumbers
-from dunsup.engine.held import Piece
+from dunsup.engine.held import Held, Piece, Pieces
 from dunsup.engine.inputs import as_dataset, is_lazy
 from dunsup.engine.regroup import Stored
 from dunsup.estimator import Clusterer, Estimator, RowFunction
@@ -74,10 +75,13 @@ class RowModel(Estimator):
         if rows.schema.sparse:
             rows = rows.map(_dense, rows.schema._replace(sparse=False))
         is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
-        # A copy is safe from the caller's later changes, but a large array is only referred to.
+        # A copy is safe from the caller's later changes, and that of a large array can spill.
         plan, room = rows.layout, memory_limit(here=True) / 4
         is_too_large = plan.borrowed and plan.nominal_rows * rows.schema.row_bytes > room
-        self._rows_ = rows.compute() if is_in_memory and not is_too_large else rows
+        if is_in_memory:
+            self._rows_ = _spilling_copy(rows) if is_too_large else rows.compute()
+        else:
+            self._rows_ = rows
 
     def _searched(self) -> Dataset:
         """The kept rows with the model's columns. A column beyond those holds their weights."""
@@ -184,6 +188,18 @@ def _in_pieces(data: Dataset, most: int) -> Dataset:
         block_rows=max(lengths),
         block_bytes=size_of(values) // n_pieces,
     )
+
+
+@aside()
+def _spilling_copy(rows: Dataset) -> Dataset:
+    lengths, nbytes = rows.lengths(), 2 * rows.layout.block_bytes
+    blocks = [range(block, block + 1) for block in range(len(lengths))]
+    held = Held.from_blocks(rows, blocks, _copied, task_bytes=nbytes)
+    return Stored(held, lengths, lasting=True).beside(None, partial(_pick, 0), rows.schema)
+
+
+def _copied(_: int, blocks: Iterator[Block]) -> Pieces:
+    return Pieces([(np.array(block.values),) for block in blocks])
 
 
 def _dense(block: Block) -> Rows:
