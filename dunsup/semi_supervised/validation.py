@@ -9,9 +9,17 @@ import numpy as np
 from sklearn.base import clone
 
 from dunsup.engine import Dataset
+from dunsup.numerics.arrays import Vector
 from dunsup.semi_supervised.labels import Labels
 
 _FOLDS = 3
+
+
+def stratified_folds(labels: Labels, count: int) -> Vector:
+    """The fold of each label. A class's labels are dealt out in turn."""
+    folds = np.empty(len(labels.rows), int)
+    folds[np.argsort(labels.codes, kind="stable")] = np.arange(len(folds)) % count
+    return folds
 
 
 def cross_validated_accuracy(estimator: Any, data: Dataset, labels: Labels) -> float:
@@ -19,10 +27,7 @@ def cross_validated_accuracy(estimator: Any, data: Dataset, labels: Labels) -> f
 
     It takes three fits on all rows. A class's only label is never hidden.
     """
-    order = np.argsort(labels.codes, kind="stable")
-    folds = np.empty(len(order), int)
-    folds[order] = np.arange(len(order)) % _FOLDS
-    is_tested = labels.counts > 1
+    folds, is_tested = stratified_folds(labels, _FOLDS), labels.counts > 1
     if not is_tested.any():
         raise ValueError("Each class has a single label, so none can be hidden to score a fit.")
     folds[~is_tested[labels.codes]] = -1

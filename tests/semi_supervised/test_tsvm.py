@@ -139,6 +139,14 @@ def test_as_many_labels_of_a_rare_class_do_not_make_it_common(by_weight):
     assert model.score(X, truth, weights) > alone.score(X, truth, weights) - 0.01
 
 
+@pytest.mark.parametrize("n_labels", [2, 6])
+@pytest.mark.parametrize("one_in", [4, 19])
+def test_very_few_labels_do_not_force_their_shares_on_separate_classes(n_labels, one_in):
+    X, truth, y = classes(2000, gap=5, n_labels=n_labels)
+    kept = (y >= 0) | (truth == 0) | (np.arange(2000) // 2 % one_in == 0)
+    assert du.TransductiveSVM().fit(X[kept], y[kept]).score(X[kept], truth[kept]) > 0.99
+
+
 def test_columns_that_say_nothing_leave_the_labels_shares():
     X, _, y = classes(2000, gap=0, n_labels=400)
     y[:400] = np.arange(400) % 4 == 0
@@ -158,7 +166,7 @@ def test_neither_the_unit_nor_the_origin_matters_in_float32(factor, shift):
 
 def test_copies_of_a_row_share_what_the_balance_leaves():
     X = np.repeat([[-1.0], [0.0], [1.0]], 100, axis=0)
-    model = du.TransductiveSVM(tol=1e-12).fit(X, {0: "low", 299: "high"})
+    model = du.TransductiveSVM(priors=[0.5, 0.5], tol=1e-12).fit(X, {0: "low", 299: "high"})
     assert model.predict([[-1.0], [1.0]]).tolist() == ["low", "high"]
     assert model.decision_function([[0.0]]) == pytest.approx(0, abs=1e-5)
 

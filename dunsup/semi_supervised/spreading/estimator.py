@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
@@ -17,20 +17,19 @@ from dunsup.estimator import RowFunction
 from dunsup.estimator.caller import users_level, warn_unconverged
 from dunsup.estimator.parameters import Count, NonNegative, Positive, Seed, Share
 from dunsup.estimator.pictures import Axis, Bars, Picture, Plot
-from dunsup.estimator.results import single
 from dunsup.neighbours.affinity import GraphModel
 from dunsup.neighbours.metrics import Metric
 from dunsup.neighbours.model import fitted_in_kind
 from dunsup.neighbours.search import BYTES_A_NEIGHBOUR, neighbours_of
 from dunsup.neighbours.summaries import lookup_of
-from dunsup.numerics.arrays import Matrix, Rows, Vector
+from dunsup.numerics.arrays import Matrix, Rows, dense
 from dunsup.semi_supervised.base import Classifier
 from dunsup.semi_supervised.labels import Labels
+from dunsup.semi_supervised.probabilities import most_probable
 from dunsup.semi_supervised.spreading.links import Kernel, Links
 from dunsup.semi_supervised.spreading.nodes import Nodes
 from dunsup.semi_supervised.spreading.sweeps import BYTES_A_CLASS, spread
 
-_CODES = single("label", np.int32)
 _N_BARS = 20
 
 
@@ -195,7 +194,7 @@ class LabelSpreading(Classifier, GraphModel):
         self.label_distributions_ = fitted_in_kind(X, found)
         if not is_lazy(X):
             found = as_dataset(self.label_distributions_)
-        self._transduce(X, data, None, RowFunction(_likeliest, _CODES).on(found))
+        self._transduce(X, data, None, most_probable(RowFunction(dense, schema)).on(found))
 
     def _probabilities(self, schema: Schema) -> RowFunction:
         index, n_neighbors = self._index(), min(self.n_neighbors, len(self._distributions_))
@@ -204,8 +203,7 @@ class LabelSpreading(Classifier, GraphModel):
         return RowFunction(votes, self._class_columns("probability", schema.dtype), nbytes)
 
     def _codes(self, schema: Schema) -> RowFunction:
-        votes, _, nbytes = self._probabilities(schema)
-        return RowFunction(partial(_winners, votes), _CODES, nbytes)
+        return most_probable(self._probabilities(schema))
 
 
 def _of_own_nodes(distributions: Matrix, block: Block, members: Piece) -> Matrix:
@@ -217,11 +215,3 @@ def _with_given(labels: Labels, block: Block) -> Matrix:
     distributions[places] = 0
     distributions[places, codes] = 1
     return distributions
-
-
-def _likeliest(distributions: Any) -> Vector:
-    return distributions.argmax(axis=1).astype(np.int32)
-
-
-def _winners(votes: Callable[[Rows], Rows], values: Rows) -> Vector:
-    return _likeliest(votes(values))

@@ -6,7 +6,8 @@ each prediction stands for the classes that it turns out to have in cross-valida
 then gives the true shares, and one that knows nothing gives those of the labels.
 
 That takes the labelled rows for a random draw. If they plainly are none, since each class got as
-many or the doubtful ones were picked, the predictions are counted as they are.
+many or the doubtful ones were picked, or if they are too few to tell, the predictions are counted
+as they are.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from scipy.special import chdtrc, rel_entr
 
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.semi_supervised.labels import Labels
+from dunsup.semi_supervised.validation import stratified_folds
 
 _N_FOLDS = 5
 # The chance that a random draw is taken for none.
@@ -32,10 +34,12 @@ def estimated_shares(
     counts, unlabelled = weights[labels.rows] / weights[labels.rows].mean(), weights.copy()
     unlabelled[labels.rows] = 0
     shares = np.bincount(labels.codes, counts, n_classes) / n_labels
-    if n_labels < _N_FOLDS * n_classes or not unlabelled.any():
+    if not unlabelled.any():
         return shares
-    folds, is_alone = np.empty(n_labels, int), labels.counts[labels.codes] == 1
-    folds[np.argsort(labels.codes, kind="stable")] = np.arange(n_labels) % _N_FOLDS
+    if n_labels < _N_FOLDS * n_classes:
+        classes = predict_without(labels.rows[:0])
+        return np.bincount(classes, unlabelled, n_classes) / unlabelled.sum()
+    folds, is_alone = stratified_folds(labels, _N_FOLDS), labels.counts[labels.codes] == 1
     outcomes, predicted = np.zeros((n_classes, n_classes)), np.zeros(n_classes)
     for fold in range(_N_FOLDS):
         is_held = folds == fold
