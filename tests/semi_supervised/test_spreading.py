@@ -147,7 +147,7 @@ def test_gamma_is_neither_ignored_nor_guessed(graph):
 
 
 def test_a_fit_that_is_cut_short_says_so():
-    with pytest.warns(ConvergenceWarning, match="not settled in 2 sweeps"):
+    with pytest.warns(ConvergenceWarning, match="not converged with max_iter=2"):
         assert not du.LabelSpreading(max_iter=2).fit(X, Y).converged_
 
 

@@ -195,7 +195,7 @@ def test_labels_without_weight_are_no_labels():
 
 def test_a_fit_that_is_cut_short_says_so():
     X, _, y = classes()
-    with pytest.warns(ConvergenceWarning, match="not settled in 1 steps"):
+    with pytest.warns(ConvergenceWarning, match="not converged with max_iter=1"):
         assert not du.TransductiveSVM(max_iter=1, tol=0).fit(X, y).converged_
 
 
