@@ -117,6 +117,8 @@ def _once(work: Callable[[], Any]) -> float:
 
 def _least(work: Callable[[], Any]) -> float:
     times = [_once(work)]
+    if times[0] < _LONG_RUN:  # A pause of the machine or the garbage collector is as long.
+        times.append(_once(work))
     while sum(times) < _SECONDS_EACH and len(times) < _MOST_REPEATS:
         times.append(_once(work))
     return min(times)

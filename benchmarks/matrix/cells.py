@@ -146,9 +146,10 @@ def _rows(entry: Entry, variant: str, k: int) -> Any:
     if entry.data == "counts":
         if variant in ("csr", "frame", "files"):
             return None
-        X = inputs.counts(n_rows, inputs.SPARSE_COLUMNS * (20 if variant == "wide" else 1))
+        X = inputs.counts(n_rows, entry.sparse_columns * (20 if variant == "wide" else 1))
     elif variant == "csr":
-        return None if entry.data == "levels" else inputs.counts(max(_SMALL, n_rows // 10))
+        shape = max(_SMALL, n_rows // 10), entry.sparse_columns
+        return None if entry.data == "levels" else inputs.counts(*shape)
     else:
         narrow, wide = entry.columns
         width = wide if variant == "wide" else narrow

@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     guidance: str | None = None
     on_dask: Maker | None = None
     """The peer that takes Dask arrays as they are."""
+    sparse_columns: int = inputs.SPARSE_COLUMNS
     products: tuple[str, ...] = ()
     """The ways whose whole cost is one call of BLAS."""
     defers: bool = False
@@ -166,7 +167,8 @@ ENTRIES = {
         _BOTH_WAYS,
         700_000,
         parts=None,
-        products=("fit", *_BOTH_WAYS),
+        sparse_columns=400,  # Its results are dense and as wide.
+        products=_BOTH_WAYS,
     ),
     "count": Entry(
         *_same("CountVectorizer", text), ("transform",), 30_000, parts=None, data="text"

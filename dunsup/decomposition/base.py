@@ -21,6 +21,7 @@ from dunsup.estimator.results import single
 from dunsup.numerics.arrays import Matrix, Vector
 from dunsup.numerics.projection import Projection, precision_for
 from dunsup.numerics.scatter import Wanted
+from dunsup.preprocessing.projecting import projecting
 
 Solver: TypeAlias = Literal["auto", "covariance_eigh", "tsqr", "randomized", "full", "arpack"]
 
@@ -112,14 +113,12 @@ class Decomposition(MatchedComponents, NumberedOutputs, Transformer):
         precision = precision_for(schema.dtype, size, values[values >= 1e-12 * values.max()].min())
         matrix = self.components_.T / self._scales()
         project = Projection.of(matrix, precision, sparse=schema.sparse, centre=centre)
-        return RowFunction.filling(
-            project.apply_into, numbered("component", self.n_components_, schema.dtype)
-        )
+        return projecting(project, schema, numbered("component", self.n_components_, schema.dtype))
 
     def _inverse(self, schema: Schema) -> RowFunction:
         matrix = self.components_ * self._scales()[:, None]
         restore = Projection.of(matrix, schema.dtype, sparse=schema.sparse, offset=self._centre())
-        return RowFunction.filling(restore.apply_into, self._feature_schema(schema.dtype))
+        return projecting(restore, schema, self._feature_schema(schema.dtype))
 
     def _reconstruction_error(self, schema: Schema) -> RowFunction:
         residuals = Residuals.of(self.components_, self._centre(), schema.sparse)

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, TypeAlias
 
+from dask.callbacks import Callback
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
@@ -56,7 +57,10 @@ def run_merged(
     plan: Plan, work: Work, name: str, statistic_bytes: int, finish: Callable[[Any], Any] | None
 ) -> Any:
     """The merged results of `work`, passed through `finish` where they are."""
-    scheduler, (plan, runs, fan_in) = current_scheduler(), _for_merging(plan, statistic_bytes)
+    scheduler = current_scheduler()
+    if len(plan.parts) == 1 and not (plan.graph or Callback.active) and scheduler == Threads():
+        return _run_inline(plan, work, plan.task_bytes + 2 * statistic_bytes, finish)
+    plan, runs, fan_in = _for_merging(plan, statistic_bytes)
     with _job(plan, work, name, runs, _merged) as job:
         if scheduler.merges_in_driver(len(runs), statistic_bytes):
             return _finish(finish, partial(reduce, Forest.merge), scheduler.run(job))
@@ -100,6 +104,20 @@ def limited(function: Callable[..., Any], task_bytes: int) -> Callable[..., Any]
     return partial(_limited, function, task_bytes, settings.memory_limit())
 
 
+def _run_inline(plan: Plan, work: Work, nbytes: int, finish: Callable[[Any], Any] | None) -> Any:
+    """A pass over one block, with no graph. Making one would take longer than a small block."""
+    _require_room(nbytes)
+    (part,), (load,) = plan.parts, plan.loaders()
+    with one_blas_thread(), meter.timing("waiting"):
+        statistic = limited(_run, nbytes)(work, load, part.slot, *part.needs)
+        return finish(statistic) if finish else statistic
+
+
+def _require_room(task_bytes: int) -> None:
+    advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
+    require_memory(task_bytes, "Working on one block", advice)
+
+
 def _for_merging(plan: Plan, statistic_bytes: int) -> tuple[Plan, _Runs, int]:
     """The plan with room for statistics, the blocks of each task, and the fan-in of the merges."""
     scheduler, homes = current_scheduler(), [part.home for part in plan.parts]
@@ -126,8 +144,7 @@ def _add_merges(
 
 @contextmanager
 def _job(plan: Plan, work: Work, name: str, runs: _Runs, gather: _Gather) -> Iterator[Job]:
-    advice = "Use smaller chunks or partitions and a smaller dunsup.block-size"
-    require_memory(plan.task_bytes, "Working on one block", advice)
+    _require_room(plan.task_bytes)
     graph, keys = _tasks(plan, work, unique(name), runs, gather, current_scheduler())
     firsts = zip(keys, (plan.parts[run[0]] for run in runs), strict=True)
     homes: dict[Hashable, Home] = {key: part.home for key, part in firsts if part.home}

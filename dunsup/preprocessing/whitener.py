@@ -13,6 +13,7 @@ from dunsup.numerics.moments import degrees_of_freedom
 from dunsup.numerics.projection import Projection, precision_for
 from dunsup.numerics.scatter import Wanted
 from dunsup.preprocessing.covariance import column_scatter
+from dunsup.preprocessing.projecting import projecting
 from dunsup.preprocessing.scaler import varies
 
 
@@ -66,12 +67,12 @@ class Whitener(OneToOneFeatureMixin, Transformer):
         sizes = self.covariance_.diagonal() + (self.mean_**2 if schema.sparse else 0)
         precision = precision_for(schema.dtype, np.sqrt(sizes @ self.whitening_**2).max(), 1.0)
         whiten = Projection.of(self.whitening_, precision, sparse=schema.sparse, centre=self.mean_)
-        return RowFunction.filling(whiten.apply_into, self._feature_schema(schema.dtype))
+        return projecting(whiten, schema, self._feature_schema(schema.dtype))
 
     def _inverse(self, schema: Schema) -> RowFunction:
         colouring = self.whitening_.T @ self.covariance_
         colour = Projection.of(colouring, schema.dtype, sparse=schema.sparse, offset=self.mean_)
-        return RowFunction.filling(colour.apply_into, self._feature_schema(schema.dtype))
+        return projecting(colour, schema, self._feature_schema(schema.dtype))
 
 
 def _whitening(covariance: Matrix, mean: Vector, rounding: float) -> tuple[Matrix, int]:
