@@ -67,7 +67,9 @@ class Job(NamedTuple):
             if self.variant == "files" and _takes(model, self.X):
                 yield name, self._with_pandas(model)
             elif _takes(model, self.X):
-                yield name, self._calls(model, _in_memory)
+                cells = self._calls(model, _in_memory)
+                # scikit-learn's PCA fits sparse rows, and cannot score them.
+                yield name, (c for c in cells if (self.variant, c[0]) != ("csr", "score_samples"))
 
     def _made(self, make: Any) -> Any:
         return make(self.k, np.shape(self.X[:1])[-1])

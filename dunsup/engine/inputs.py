@@ -16,7 +16,7 @@ from dunsup.engine import collections, cutting
 from dunsup.engine.block import Block, RowNumbers, Schema
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.sources import Origin, Part, Plan, Weighted
-from dunsup.numerics.arrays import Rows, row_span, size_of
+from dunsup.numerics.arrays import Rows, Vector, row_span, size_of
 
 TEXT_GROWTH = 4
 """Text counts this many times its size where blocks are cut, since its tokens need the room."""
@@ -103,6 +103,15 @@ def weighted(data: Dataset, weights: Any) -> Dataset:
     if column.n_features != 1:
         raise ValueError(f"sample_weight has {column.n_features} columns, not one.")
     return Dataset(Weighted(data.source, column.source), data.schema._replace(weighted=True))
+
+
+def sorted_row_lengths(data: Dataset) -> Vector | None:
+    """The entries in each row, if the rows are a canonical CSR matrix in memory. It is no pass."""
+    plan = data.layout
+    views = [part.needs[0] for part in plan.parts] if plan.borrowed and data.schema.sparse else []
+    if not views or not all(view.has_canonical_format for view in views):
+        return None
+    return np.concatenate([np.diff(view.indptr) for view in views])
 
 
 def _listed(documents: Any) -> list[Any]:

@@ -12,7 +12,7 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from dunsup.engine import Block, Dataset, Schema, aside, collections
-from dunsup.engine.inputs import as_dataset, is_cube, is_lazy
+from dunsup.engine.inputs import as_dataset, is_cube, is_lazy, sorted_row_lengths
 from dunsup.numerics.arrays import (
     Array,
     Rows,
@@ -61,8 +61,10 @@ class RowFunction(NamedTuple):
     def computed(self, data: Dataset) -> Rows:
         """The results for a data set, made in this process."""
         with aside():  # Sending rows to a cluster and back would take longer than the work.
-            if isinstance(self.function, _Filling):
-                return self.function.of_all(data)
+            function, schema = self.function, self.schema
+            if isinstance(function, _Filling) and (result := _room(data, schema)) is not None:
+                data.floats().sum(function.write, result, allow_empty=True)
+                return result
             return self.on(data).compute()
 
     @property
@@ -86,16 +88,8 @@ class _Filling:
         self.fill(values, out := np.empty(shape, self.dtype))
         return with_entries(values, out) if self.sparse else out
 
-    def of_all(self, data: Dataset) -> Rows:
-        if self.sparse:
-            data = data.cache()  # Rows that have to be sorted are sorted once.
-            result: Rows = _room_for_entries(data, self.dtype)
-        else:
-            result = np.empty((data.n_rows, *self.row_shape), self.dtype)
-        data.floats().sum(self._write, result, allow_empty=True)
-        return result
-
-    def _write(self, block: Block, result: Any) -> None:
+    def write(self, block: Block, result: Any) -> None:
+        """Write a block's results to their place among those of all rows."""
         values: Any = _checked(self, block)
         start, stop = block.start, block.start + block.n_rows
         if self.sparse:
@@ -118,17 +112,17 @@ def _results_of(function: Callable[[Rows], Rows], block: Block) -> Rows:
     return function(_checked(function, block))
 
 
-def _room_for_entries(data: Dataset, dtype: np.dtype[Any]) -> scipy.sparse.csr_array:
-    """A matrix with as many entries in each row as `data` has, which are not yet written."""
-    lengths = np.concatenate([[0], *(data.sum(_row_lengths, allow_empty=True) or [])])
-    shape, n_entries = (data.n_rows, data.n_features), lengths.sum()
+def _room(data: Dataset, schema: Schema) -> Rows | None:
+    """Results that are not yet written, if it is known where each row's will be."""
+    shape = data.n_rows, *schema.row_shape
+    if not schema.sparse:
+        return np.empty(shape, schema.dtype)
+    if (lengths := sorted_row_lengths(data)) is None:
+        return None
+    n_entries = lengths.sum()
     index_type = scipy.sparse.get_index_dtype(maxval=max(n_entries, *shape))
-    entries = np.empty(n_entries, dtype), np.empty(n_entries, index_type)
-    return scipy.sparse.csr_array((*entries, lengths.cumsum(dtype=index_type)), shape)
-
-
-def _row_lengths(block: Any) -> list[Array]:
-    return [np.diff(block.values.indptr)]
+    entries = np.empty(n_entries, schema.dtype), np.empty(n_entries, index_type)
+    return scipy.sparse.csr_array((*entries, np.r_[0, lengths].cumsum(dtype=index_type)), shape)
 
 
 def _weighted_total(block: Block) -> tuple[float, float]:
