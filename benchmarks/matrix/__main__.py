@@ -104,9 +104,7 @@ def _ours(name: str, job: Job) -> Iterator[tuple[str, Cell]]:
     for way, work in job.ours():
         with peak_memory() as added:
             seconds = _once(work)
-        if job.variant != "10x-rows" or seconds < 1:
-            seconds = min(seconds, _least(work))
-        yield way, Cell(name, job.variant, way, seconds, added[0] / 1e6)
+        yield way, Cell(name, job.variant, way, min(seconds, _least(work)), added[0] / 1e6)
 
 
 def _once(work: Callable[[], Any]) -> float:
