@@ -26,6 +26,8 @@ VARIANTS = (
     *("csr", "frame", "dask", "files", "cluster"),
 )
 _SMALL, _CHUNKS, _ROWS_ASKED_FOR = 1000, 9, 50
+# A dictionary cannot be typed, and --weights names the rows' weights.
+_ONLY_IN_PYTHON = ("sparse-coder", "weight-columns")
 
 Cells = Iterator[tuple[str, Callable[[], Any]]]
 """Each way's name and work: the fit, which must be run first, and then each way to apply it."""
@@ -47,7 +49,7 @@ class Job(NamedTuple):
             return None
         job = cls(entry, variant, k, X)
         model = job._made(entry.ours)
-        if variant == "files" and any(np.ndim(v) > 1 for v in model.get_params().values()):
+        if variant == "files" and model.method in _ONLY_IN_PYTHON:
             return None
         return job if variant != "csr" or _takes(model, X) else None
 
