@@ -13,9 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import cosine_similarity
 
 import dunsup as du
+from dunsup.decomposition.nmf.crosses import sparse_cross
 from dunsup.decomposition.nmf.sweeps import swept
 from dunsup.engine import settings
 from dunsup.engine.local import local_cluster
+from dunsup.numerics.arrays import canonical
 from tests.rows import after_iterations, assert_same_bits, in_blocks, interrupt
 
 KL = "kullback-leibler"
@@ -104,6 +106,27 @@ def test_a_round_is_four_sweeps_of_coordinate_descent():
     np.testing.assert_allclose(swept(codes, targets, gram, 0.1, 1), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(("size", "unit"), [(3, None), (37, 1e60)])
+def test_float32_sums_of_many_sparse_rows_keep_their_digits(size, unit):
+    random, n_rows = np.random.default_rng(0), 100_000
+    is_there = random.random((n_rows, 7)) < [1, 0.9, 0.9, 0.5, 0.1, 0.001, 0]
+    X = canonical(scipy.sparse.csr_array(np.float32(0.1) * is_there))
+    codes = np.tile(random.random(size, np.float32), (n_rows, 1))  # Equal terms round alike.
+    weights = unit and unit * random.random(n_rows)
+    expected = X.T @ (codes * (weights[:, None] if unit else np.ones(1)))
+    np.testing.assert_allclose(sparse_cross(X, weights, codes), expected, rtol=3e-6)
+
+
+def test_wide_sparse_float32_rows_in_uneven_blocks_fit_as_dense_float64_ones_do():
+    X = np.random.default_rng(0).poisson(np.matmul(*planted(120, 13_000)) / 2).astype(float)
+    model, start = du.NMF(init="custom", max_iter=3, tol=0), {"H": X[:8] + 0.1}
+    rows = da.from_array(np.float32(X), ((110, 10), -1)).map_blocks(scipy.sparse.csr_array)
+    found, expected = clone(model).fit(rows, **start), model.fit(X, **start)
+    np.testing.assert_allclose(found.components_, expected.components_, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-5)
+    assert objective(found, X, found.transform(X)) == pytest.approx(found.history_[-1], rel=0.02)
+
+
 def test_codes_are_the_non_negative_least_squares_solution():
     model = du.NMF(8).fit(COUNTS)
     expected = [scipy.optimize.nnls(model.components_.T, row)[0] for row in COUNTS]
@@ -154,7 +177,8 @@ def test_rows_and_columns_of_zeros_get_zeros(loss, solver, layout):
 @losses
 def test_a_penalty_may_leave_nothing(loss):
     model = du.NMF(4, beta_loss=loss, alpha_W=1e6, l1_ratio=1)
-    assert model.inverse_transform(model.fit_transform(COUNTS)).max() < 1e-6
+    with pytest.warns(ConvergenceWarning, match="nothing was learned"):
+        assert model.inverse_transform(model.fit_transform(COUNTS)).max() < 1e-6
 
 
 @losses
@@ -168,7 +192,7 @@ def test_there_may_be_more_parts_than_columns(loss):
 def test_a_negative_value_is_named_with_its_place(loss, layout):
     X, model = COUNTS.copy(), du.NMF(2, beta_loss=loss)
     X[291, 7] = -2
-    with pytest.raises(ValueError, match="row 291, column 7: it is -2"):
+    with pytest.raises(ValueError, match=r"row 291, column 7: it is -2.*--standardize and --pca"):
         model.fit(layout(X))
     with pytest.raises(ValueError, match="row 291, column 7: it is -2"):
         np.asarray(model.fit(COUNTS).transform(layout(X)))
@@ -211,7 +235,7 @@ def test_bad_parameters_are_refused(parameters, start, message):
 
 
 def test_a_fit_that_is_cut_short_says_so():
-    with pytest.warns(ConvergenceWarning, match="3 iterations"):
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
         assert not du.NMF(4, max_iter=3).fit(COUNTS).converged_
 
 

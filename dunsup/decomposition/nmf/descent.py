@@ -14,7 +14,8 @@ import numpy as np
 
 from dunsup.engine import Outcome, iterate
 from dunsup.engine.held import Held
-from dunsup.numerics.arrays import Matrix, Vector
+from dunsup.numerics.arrays import Matrix, Vector, read_only
+from dunsup.numerics.compiling import kernel
 
 # Gains come in bursts, so they are judged over this many iterations.
 _WINDOW = 10
@@ -97,10 +98,15 @@ def descend(
 
 
 def _added_on(parts: Matrix, before: Matrix, momentum: float) -> Matrix:
-    ahead = parts - before
-    ahead *= momentum
-    ahead += parts
-    return np.maximum(ahead, 0, out=ahead)
+    ahead = np.empty(parts.shape)
+    _add_on(read_only(parts).ravel(), read_only(before).ravel(), float(momentum), ahead.ravel())
+    return ahead
+
+
+@kernel
+def _add_on(parts: Vector, before: Vector, momentum: float, ahead: Vector) -> None:
+    for i in range(len(ahead)):
+        ahead[i] = max(parts[i] + momentum * (parts[i] - before[i]), 0.0)
 
 
 def _multiplied_on(parts: Matrix, before: Matrix, momentum: float) -> Matrix:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,7 +27,7 @@ from dunsup.engine.joining import in_blocks_of
 from dunsup.engine.progress import listening
 from dunsup.estimator import RowFunction, Transformer, numbered
 from dunsup.estimator.base import NumberedOutputs, Result
-from dunsup.estimator.caller import warn_unconverged
+from dunsup.estimator.caller import users_level, warn_unconverged
 from dunsup.estimator.parameters import Count, Fraction, NonNegative, Rule, Seed
 from dunsup.estimator.pictures import Axis, Picture, convergence
 from dunsup.estimator.refitting import Moves
@@ -38,6 +40,8 @@ Beta: TypeAlias = Annotated[float, Rule("that is 2 or 1", lambda beta: beta in (
 _USUAL_COMPONENTS = 10
 # A fit holds about this many float64 arrays of columns x components in the driver.
 _TABLES_OF_A_FIT = 8
+# Multiplicative updates only approach zero, so W @ H counts as zero below this share of X.
+_NOTHING = 1e-6
 
 
 class NMF(LeadingWords, NumberedOutputs, Transformer):
@@ -174,7 +178,7 @@ class NMF(LeadingWords, NumberedOutputs, Transformer):
         require_shared_directory()
         source = data if self._is_frobenius else as_sparse(data)
         if data.schema.sparse:  # Each block costs a table of columns x components in each pass.
-            source = in_blocks_of(source, 8 * count * data.n_features)
+            source = in_blocks_of(source, 12 * count * data.n_features)
         with self._iterating(source, [codes, given]) as (rows, seed):
             moments = checked_moments(rows)
             problem = Problem(rows, moments, self._on_codes(), self._on_parts(moments.weight))
@@ -199,6 +203,14 @@ class NMF(LeadingWords, NumberedOutputs, Transformer):
         self._is_of_words_ = bool(data.schema.sparse and data.schema.names)
         if self.tol and not self.converged_:
             warn_unconverged("NMF", self.max_iter)
+        is_penalised = any(problem.on_codes) or any(problem.on_parts)
+        if is_penalised and masses.sum() < _NOTHING * moments.weight * moments.mean.sum():
+            warnings.warn(
+                "All parts or all codes are zero, so nothing was learned. "
+                "Lower alpha_W and alpha_H, or scale the values up.",
+                ConvergenceWarning,
+                stacklevel=users_level(),
+            )
 
     def _count(self, data: Dataset, H: Any) -> int:
         if self.n_components != "auto":

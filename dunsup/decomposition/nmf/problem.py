@@ -63,7 +63,7 @@ def require_non_negative(values: Rows) -> None:
     first = np.argmax(entries.data < 0)
     problem = (
         f"it is {entries.data[first]:g}. Negative values in data have no non-negative factors. "
-        "Do not centre or standardize the columns, or use PCA."
+        "Pass the columns uncentred: --standardize and --pca make negative values."
     )
     raise BadValue(int(entries.row[first]), int(entries.col[first]), problem)
 

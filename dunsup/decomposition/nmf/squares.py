@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dunsup.decomposition.nmf.crosses import cross_bytes, sparse_cross
 from dunsup.decomposition.nmf.descent import Improved
 from dunsup.decomposition.nmf.problem import Penalty, Problem, require_non_negative
 from dunsup.decomposition.nmf.sweeps import swept
 from dunsup.engine import Block
 from dunsup.engine.held import Held, Piece
+from dunsup.engine.team import in_parts
 from dunsup.numerics.arrays import Matrix, Rows, read_only
 from dunsup.numerics.gram import dense_cross, tile_bytes
 from dunsup.numerics.projection import Projection, precision_for
@@ -25,6 +27,10 @@ _ROUNDS, _FIRST_ROUNDS, _MOST_ROUNDS = 1, 8, 500
 _UPDATES_A_ROUND = 3
 # Products in float32 neither overflow nor underflow while the mean square is within this of 1.
 _FLOAT32_RANGE = 1e20
+# A sparse block pays for a table of sums of its own from this many entries a column on.
+_ENTRIES_FOR_A_TABLE = 8
+# The parts are improved in runs of up to this many entries: enough to be worth waking a thread.
+_ENTRIES_OF_A_RUN = 100_000
 
 
 class _Solver(NamedTuple):
@@ -78,8 +84,10 @@ class Coder(NamedTuple):
 class _Products(NamedTuple):
     """Weighted sums over the rows."""
 
-    cross: Matrix | ColumnSums
+    cross: Matrix | None
     """X.T @ W"""
+    pending: ColumnSums | None
+    """More of it, from the sparse blocks that are small or need float64."""
     gram: Matrix
     """W.T @ W"""
     penalty: float
@@ -106,18 +114,20 @@ class Squares(NamedTuple):
         )
         coder = coder._replace(solver=coder.solver._replace(multiplies=self.multiplies))
         n_rows, nbytes = data.layout.block_rows, 8 * len(parts) * padded_width(size, np.float64)
-        scratch = 32 * n_rows * size + (0 if data.schema.sparse else tile_bytes(n_rows, 0))
-        codes, (cross, gram, penalty, totals) = codes.through(
+        tiles = cross_bytes(len(parts)) if data.schema.sparse else tile_bytes(n_rows, 0)
+        codes, (cross, _, gram, penalty, totals) = codes.through(
             data,
             _improve_codes,
             coder,
             on_codes,
             finish=_multiplied_out,
-            scratch=scratch + nbytes,
+            scratch=32 * n_rows * size + tiles + nbytes,
             statistic_bytes=nbytes,
         )
-        parts = _Solver.of(gram, on_parts, self.multiplies).improved(parts, cross, _ROUNDS)
-        loss = max(0.0, self.scale - np.vdot(cross, parts) + np.vdot(gram, parts.T @ parts) / 2)
+        parts, gain = _improve_parts(
+            parts, cross, gram, _Solver.of(gram, on_parts, self.multiplies)
+        )
+        loss = max(0.0, self.scale - gain)
         return Improved(codes, parts, totals, loss, loss + penalty + on_parts.of(parts))
 
     def _precision(self, loss: float) -> np.dtype:
@@ -138,21 +148,38 @@ def _improve_codes(
     else:
         codes = coder.solver.improved(np.zeros_like(targets), targets, _FIRST_ROUNDS)
     size, each = codes.shape[1], block.weights_or_ones()
-    cross: Matrix | ColumnSums
+    cross = pending = None
     if isinstance(values, np.ndarray):
         cross = dense_cross(values, weights, np.zeros(values.shape[1]), codes)
+    elif codes.dtype == np.float32 and values.nnz >= _ENTRIES_FOR_A_TABLE * values.shape[1]:
+        cross = sparse_cross(values, weights, codes)
     else:
         padded = np.zeros((len(codes), padded_width(size, np.float64)), codes.dtype)
         padded[:, :size] = codes
         terms = Terms(values.indptr, values.indices, values.data, each, padded)
-        cross = ColumnSums((values.shape[1], size)).including(terms)
+        pending = ColumnSums((values.shape[1], size)).including(terms)
     gram = dense_cross(read_only(codes), weights, np.zeros(size), codes)
-    totals = each.astype(codes.dtype) @ codes
-    return (codes,), _Products(cross, gram, penalty.of(codes, weights), totals.astype(np.float64))
+    totals = (each.astype(codes.dtype) @ codes).astype(np.float64)
+    return (codes,), _Products(cross, pending, gram, penalty.of(codes, weights), totals)
+
+
+def _improve_parts(
+    parts: Matrix, cross: Matrix, gram: Matrix, solver: _Solver
+) -> tuple[Matrix, float]:
+    """Better parts, and how far their loss lies below that of zeros. Threads share the rows."""
+    better, n_runs = np.empty_like(cross), 2 ** (parts.size // _ENTRIES_OF_A_RUN).bit_length()
+
+    def improve(run: int) -> float:
+        rows = slice(len(parts) * run // n_runs, len(parts) * (run + 1) // n_runs)
+        better[rows] = new = solver.improved(parts[rows], cross[rows], _ROUNDS)
+        return float(np.vdot(cross[rows], new) - np.vdot(gram, new.T @ new) / 2)
+
+    return better, sum(in_parts(improve, n_runs))
 
 
 def _multiplied_out(products: _Products) -> _Products:
     cross = products.cross
-    if isinstance(cross, ColumnSums):
-        cross = cross.total()[:, : len(products.gram)]
-    return products._replace(cross=np.ascontiguousarray(cross))
+    if products.pending is not None:
+        rest = products.pending.total()[:, : len(products.gram)]
+        cross = rest if cross is None else cross + rest
+    return products._replace(cross=np.ascontiguousarray(cross), pending=None)

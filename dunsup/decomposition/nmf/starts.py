@@ -66,12 +66,23 @@ def _of_singular_vectors(problem: Problem, count: int, seed: int) -> Matrix:
 def _rough_vectors(operator: Operator, count: int, seed: int) -> Matrix:
     """Up to `count` leading singular vectors, by power iteration."""
     shape = operator.data.n_features, count + _EXTRA_DIRECTIONS
-    product = np.random.default_rng(seed).random(shape, np.float32) - 0.5
-    product = product if operator.fits_float32 else product.astype(np.float64)
-    for _ in range(_PASSES):
-        basis = orthonormal(product / abs(product).max(), product[:, :0])
+    basis = np.random.default_rng(seed).random(shape, np.float32) - 0.5
+    basis /= np.sqrt(len(basis))
+    product = operator.times(basis if operator.fits_float32 else basis.astype(np.float64))
+    for n_left in reversed(range(_PASSES - 1)):
+        # Not in place: a cluster may hand back unaligned memory, whose products round differently.
+        product = product / max(product.max(), -product.min())
+        basis = _spread(product) if n_left else orthonormal(product, product[:, :0])
         product = operator.times(basis)
     return combined(basis, np.linalg.eigh(inner(basis, product))[1][:, ::-1][:, :count])
+
+
+def _spread(columns: Matrix) -> Matrix:
+    """Columns of the same span that are roughly orthonormal, for half the work of being so."""
+    values, vectors = np.linalg.eigh(inner(columns, columns))
+    return combined(
+        columns, vectors / np.sqrt(values.clip(np.finfo(columns.dtype).eps * values[-1]))
+    )
 
 
 def _squares_by_sign(block: Block, projection: Projection) -> Vector:
