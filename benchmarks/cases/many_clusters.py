@@ -79,4 +79,5 @@ def share_of_seeding(n_rows, n_columns, k):
 
 
 case("many-clusters-500kx384-k4096", partial(many_clusters, 500_000, 4096))
-report("many-clusters-seeding-400kx256-k20000", partial(share_of_seeding, 400_000, 256, 20_000))
+for name, size in ("400k", 400_000), ("2M", 2_000_000):
+    report(f"many-clusters-seeding-{name}x256-k20000", partial(share_of_seeding, size, 256, 20_000))

@@ -53,5 +53,5 @@ def build_app(tokens: Sequence[str]) -> App:
             from dunsup.cli import generated
 
             add = generated.add_methods if command in _WITH_METHODS else generated.add_generators
-            add(group, command)
+            add(group, command, tokens[1:2])
     return app

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import App, Parameter
@@ -17,6 +17,8 @@ from dunsup.workflow.methods import Method, Option, flag_of, methods
 
 # They keep a method's parameters and the vectorizer's apart from the command's own in a signature.
 _OF_METHOD, _OF_TEXT = "method_", "vectorizer_"
+# --weights is the column of the rows' weights.
+_FLAGS = {"weights": "--weights-of-columns"}
 _KIND_WORDS = {
     int: "INTEGER",
     float: "NUMBER",
@@ -26,19 +28,15 @@ _KIND_WORDS = {
 }
 
 
-def add_methods(app: App, command: Callable[..., None]) -> None:
+def add_methods(app: App, command: Callable[..., None], typed: Sequence[str]) -> None:
     """Add a command for each method, which calls `command(name, parameters, ...)`.
 
     One with the parameter `text` gets the vectorizer's options there, as its third.
     """
-    if "text" in inspect.signature(command).parameters:
-        _add(app, command, methods(), text=text_options())
-    else:
-        _add(
-            app,
-            command,
-            {name: m for name, m in methods().items() if name != "count" and not is_guided(m.make)},
-        )
+    known, takes_text = methods(), "text" in inspect.signature(command).parameters
+    if not takes_text:
+        known = {name: m for name, m in known.items() if name != "count" and not is_guided(m.make)}
+    _add(app, command, _wanted(known, typed), _FLAGS, text_options() if takes_text else None)
 
 
 def add_query(app: App, command: Callable[..., None], rank: int) -> None:
@@ -48,9 +46,14 @@ def add_query(app: App, command: Callable[..., None], rank: int) -> None:
     app.command(run, name=command.__name__, help=command.__doc__, sort_key=rank)
 
 
-def add_generators(app: App, command: Callable[..., None]) -> None:
+def add_generators(app: App, command: Callable[..., None], typed: Sequence[str]) -> None:
     """Add a command for each generator, which calls `command(name, parameters, ...)`."""
-    _add(app, command, GENERATORS, GENERATOR_FLAGS)
+    _add(app, command, _wanted(GENERATORS, typed), GENERATOR_FLAGS)
+
+
+def _wanted(makers: Mapping[str, Method], typed: Sequence[str]) -> Mapping[str, Method]:
+    """The one that was typed, since making each takes time, or all for the help and for errors."""
+    return {name: makers[name] for name in typed if name in makers} or makers
 
 
 def _add(

@@ -145,3 +145,9 @@ def test_the_shuttle_data_on_threads_and_on_workers(dunsup, shared_data):
     dunsup(f"{fit} --write workers.csv --workers 2")
     assert Path("workers.csv").read_text() == Path("threads.csv").read_text()
     assert pd.read_csv("workers.csv").shape == (58_000, 2)
+
+
+def test_a_methods_option_does_not_clash_with_an_inputs(dunsup):
+    np.save("a.npy", np.eye(2))
+    dunsup("fit weight-columns a.npy --weights-of-columns 4 --write b.npy")
+    np.testing.assert_array_equal(np.load("b.npy"), 2 * np.eye(2))
