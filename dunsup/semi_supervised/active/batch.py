@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse
 
 from dunsup.engine import Block
 from dunsup.numerics.arrays import Rows, Vector, canonical, dense, stack, take_rows
@@ -24,7 +25,7 @@ class Batch:
     def __init__(self, points: Rows, labelled: Rows, size: int, seed: int) -> None:
         """The rows are in comparable units, and `size` is the number of picks to come."""
         self.picks: list[int] = []
-        narrow = without_empty_columns(Block(stack([points, labelled])))[0].values
+        narrow = without_empty_columns(Block(_empty_apart(stack([points, labelled]))))[0].values
         self._points, labelled = canonical(narrow[: points.shape[0]]), narrow[points.shape[0] :]
         self._random, self._size = np.random.default_rng(seed), size
         self._n_trials = int(np.clip(_TRIALS_OF_BATCH // size, _LEAST_TRIALS, _MOST_TRIALS))
@@ -56,3 +57,15 @@ class Batch:
         best = np.argmin(masses @ np.minimum(to_trials, distances[:, None]) ** power)
         self._distances = np.minimum(self._distances, to_trials[:, best])
         self.picks.append(int(trials[best]))
+
+
+def _empty_apart(values: Rows) -> Rows:
+    """Sparse rows with one more column, which gives the empty ones the usual length.
+
+    An empty document is nearer to all others than they are to each other. It would be the most
+    typical row, and once it is picked no other would seem to stand for anything.
+    """
+    if isinstance(values, np.ndarray):
+        return values
+    is_empty = scipy.sparse.csr_array(np.diff(values.indptr)[:, None] == 0, dtype=values.dtype)
+    return canonical(scipy.sparse.hstack([values, is_empty], format="csr"))

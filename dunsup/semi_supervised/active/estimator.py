@@ -21,6 +21,7 @@ from dunsup.numerics.streams import branch
 from dunsup.sampling.spread import spread_rows
 from dunsup.semi_supervised.active.batch import Batch
 from dunsup.semi_supervised.active.candidates import Appeal, Candidates, candidates
+from dunsup.semi_supervised.active.classifier import even_classifier
 from dunsup.semi_supervised.active.fingerprints import fingerprints
 from dunsup.semi_supervised.active.measures import Guides, Strategy, doubts
 from dunsup.semi_supervised.class_weights import class_weights
@@ -58,7 +59,8 @@ class ActiveLearner(LearnerModel):
     ----------
     estimator : classifier, optional
         Any scikit-learn classifier with `predict_proba`. The default is a logistic regression in
-        which the classes count equally.
+        which the classes count equally. With more columns than labels, its intercepts come from
+        cross-validation.
     strategy : str
         A row is in doubt if its two most probable classes are close ("margin"), or if its
         probability is spread over many ("entropy").
@@ -153,14 +155,12 @@ class ActiveLearner(LearnerModel):
         self.labelled_ = labelled.values
         if not self._classifies:
             return
-        totals = class_weights(labels, labelled.weights_or_ones())
+        class_weights(labels, labelled.weights_or_ones())  # Raises for a class without weight.
         if self.estimator is None:  # Chosen labels say nothing of how common each class is.
-            balanced = labelled.weights_or_ones() * (totals.mean() / totals)[labels.codes]
-            labelled = labelled._replace(weights=balanced)
-        learner = self._learn(labelled, labels.codes, units, self.seed_)
-        if isinstance(learner, Linear):
-            self.coef_, self.intercept_, _ = learner
+            self.coef_, self.intercept_, _ = even_classifier(labelled, labels.codes, units)
         else:
+            learner = self._learn(labelled, labels.codes, units, self.seed_)
+            assert isinstance(learner, Foreign)
             self.estimator_ = learner.classifier
         self._transduce(X, data, labels)
 

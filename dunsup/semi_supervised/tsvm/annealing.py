@@ -19,9 +19,9 @@ from dunsup.numerics.arrays import Vector, take_rows
 from dunsup.numerics.moments import Moments, moments_of, refuse_underflow, require_weight
 from dunsup.sampling.draws import Sample, draw
 from dunsup.semi_supervised.labels import UNLABELLED, Labels
-from dunsup.semi_supervised.tsvm.balance import estimated_shares
+from dunsup.semi_supervised.tsvm.balance import Svm, estimated_shares
 from dunsup.semi_supervised.tsvm.descent import COPIES, Descent, Search
-from dunsup.semi_supervised.tsvm.objective import Objective, Scorer, codes_of, winners
+from dunsup.semi_supervised.tsvm.objective import Objective, Scorer, codes_of
 
 # The unlabelled rows start at a thousandth of their cost, which moves little. It then doubles.
 _SHARES_OF_COST = 2.0 ** np.arange(-10, 1)
@@ -72,8 +72,8 @@ def fit_boundaries(
         rows, codes = data.sum(_drawn, objective.labels, seed, size / counts.clip(min=1))
         sample, known = rows.block(), _labels_of(codes.block().values, objective.labels.classes)
         if estimate and objective.cost:
-            predict = partial(_predicted_without, objective, survey, sample, known)
-            priors = estimated_shares(known, sample.weights_or_ones(), predict)
+            svm_without = partial(_svm_without, objective, survey, sample, known)
+            priors = estimated_shares(sample, known, svm_without)
             objective = objective._replace(priors=priors)
         descent = _descent(objective, survey, tol)
 
@@ -102,17 +102,17 @@ def _descent(objective: Objective, survey: Survey, tol: float) -> Descent:
     return Descent(objective.at, np.append(1 + bend * objective.moments.variance, bend), tol)
 
 
-def _predicted_without(
+def _svm_without(
     objective: Objective, survey: Survey, sample: Block, labels: Labels, hidden: Vector
-) -> Vector:
-    """The sample's classes by the supervised SVM of all its labels but those of these rows."""
+) -> Svm:
+    """The supervised SVM of all the sample's labels but those of these rows."""
     is_shown = ~np.isin(labels.rows, hidden)
     rows = labels.rows[is_shown]
     shown = Block(take_rows(sample.values, rows), sample.weights_or_ones()[rows])
     known = _labels_of(labels.codes[is_shown], labels.classes)
     points = _annealed(_on_rows(objective._replace(cost=0.0), shown, known), survey).points
     scorer = Scorer.of(points[:, :-1], objective.moments.mean, objective.data.schema)
-    return winners(scorer.scores(sample.values) + points[:, -1])
+    return Svm(scorer, points[:, -1])
 
 
 def _survey(block: Block, labels: Labels) -> Survey:
