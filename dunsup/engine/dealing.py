@@ -14,6 +14,7 @@ from dask.task_spec import Task, TaskRef
 from dunsup.engine.block import Block
 from dunsup.engine.dataset import Dataset
 from dunsup.engine.job import Graph, Home, Job, unique
+from dunsup.engine.ledger import LEDGER
 from dunsup.engine.passes import limited
 from dunsup.engine.schedulers import current_scheduler
 from dunsup.engine.sources import Plan
@@ -30,11 +31,17 @@ class Hand(NamedTuple):
     """Works on the pieces, which come in the order of their blocks."""
 
 
-def deal(data: Dataset, hands: Sequence[Hand], *, hand_bytes: int) -> Sequence[Any]:
+def deal(data: Dataset, hands: Sequence[Hand], *, hand_bytes: int, slack: int) -> Sequence[Any]:
     """What `play` returns for each hand. The hands are spread evenly over the workers.
 
-    `hand_bytes` is the memory that one needs. The data set's lengths must be known.
+    `hand_bytes` is the memory that one needs. Where a process's resident memory is bounded, `slack`
+    more is kept free, for pieces on their way and for what `play` loads. The data set's lengths
+    must be known.
     """
+    hands = [
+        Hand(hand.blocks, *(partial(_with_slack, slack, work) for work in hand[1:]))
+        for hand in hands
+    ]
     return data.with_plan(lambda plan: current_scheduler().run(_job(plan, hands, hand_bytes)))
 
 
@@ -63,6 +70,11 @@ def _job(plan: Plan, hands: Sequence[Hand], hand_bytes: int) -> Job:
     if plan.graph:
         graph = cull(plan.graph | graph, keys)[0]
     return Job(graph, keys, leaves, max(plan.task_bytes, hand_bytes), not plan.graph, None, homes)
+
+
+def _with_slack(nbytes: int, work: Callable[[Any], Any], argument: Any) -> Any:
+    LEDGER.expect(nbytes)
+    return work(argument)
 
 
 def _take(

@@ -73,6 +73,7 @@ class RowModel(Estimator):
 
     def _keep(self, rows: Dataset, X: Any) -> None:
         if rows.schema.sparse:
+            rows = rows if is_lazy(X) else as_dataset(rows.compute())
             rows = rows.map(_dense, rows.schema._replace(sparse=False))
         is_in_memory = not is_lazy(X) and not hasattr(X, "tocsr")
         # A copy is safe from the caller's later changes, and that of a large array can spill.

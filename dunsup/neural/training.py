@@ -22,6 +22,8 @@ from dunsup.numerics.streams import branch
 _DIVERGED = 100
 # Gains are measured against a loss of at least this, or an exact fit would never end.
 _NEGLIGIBLE_LOSS = 1e-3
+# What loading JAX and compiling add to a process, with the rows that other workers send.
+_JAX_BYTES = 450_000_000
 
 
 class Lesson(NamedTuple):
@@ -133,7 +135,9 @@ class Trainer(NamedTuple):
             portion.hand(ends, partial(learn, branch(seed, "batches", steps.start, shard)))
             for shard, portion in enumerate(self.rounds.portions(steps.start, seed))
         ]
-        return Learner.average(deal(self.data, hands, hand_bytes=self.shard_bytes))
+        return Learner.average(
+            deal(self.data, hands, hand_bytes=self.shard_bytes, slack=_JAX_BYTES)
+        )
 
     def has_levelled(self, losses: Vector) -> bool:
         """Whether there have been `patience` laps in a row that gained too little."""

@@ -1,4 +1,5 @@
 import numpy as np
+import scipy.sparse
 
 import dunsup as du
 from dunsup.engine import settings
@@ -15,3 +16,10 @@ def test_a_model_owns_even_rows_that_are_too_many_for_memory():
         distances, numbers = model.kneighbors(queries)
     np.testing.assert_array_equal(distances, 0)
     np.testing.assert_array_equal(numbers[:, 0], np.arange(20))
+
+
+def test_a_model_owns_sparse_rows():
+    X = scipy.sparse.csr_array(blobs())
+    queries, model = X[:20].copy(), du.NearestNeighbors(n_neighbors=1).fit(X)
+    X.data += 100
+    np.testing.assert_array_equal(model.kneighbors(queries)[0], 0)

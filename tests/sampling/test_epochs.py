@@ -17,7 +17,7 @@ def first_column(block):
 def dealt(data, epochs, indices, seed=0):
     ends = np.cumsum(data.lengths())
     hands = [epochs.portion(index, seed).hand(ends, first_column) for index in indices]
-    return deal(data, hands, hand_bytes=1)
+    return deal(data, hands, hand_bytes=1, slack=0)
 
 
 def numbered(n_rows):
