@@ -36,8 +36,6 @@ FORMAT_VERSION = 1
 # The tasks that a cluster's scheduler has to remember before the user is told.
 _LONG_HISTORY = 100_000
 _TASK_BYTES = 4000
-# Dask moves values in messages of 50 MB, and a worker may be sending one and receiving another.
-_ARRIVING_BYTES = 150_000_000
 
 Piece = tuple[Array, ...]
 
@@ -258,7 +256,7 @@ def _keep(piece: Piece, worth: Worth) -> Kept:
 
 def _arrived(pieces: Sequence[Piece], limit: int) -> Pieces:
     LEDGER.limit = LEDGER.limit or limit
-    LEDGER.expect(_ARRIVING_BYTES)
+    LEDGER.expect()
     return Pieces(pieces, Worth.HINT)
 
 

@@ -11,6 +11,9 @@ from typing import Protocol
 
 import psutil
 
+# Dask moves values in messages of 50 MB, and a worker may be sending one and receiving another.
+_ARRIVING_BYTES = 150_000_000
+
 
 class Worth(IntEnum):
     """What gives way to what. A hint saves more time for each byte than a block in memory."""
@@ -81,7 +84,7 @@ class Ledger:
                 return
         holder.evict()
 
-    def expect(self, nbytes: int) -> None:
+    def expect(self, nbytes: int = _ARRIVING_BYTES) -> None:
         """Make room for what may come from other workers while no task starts."""
         with self._changed:
             self._stay_under_ceiling(nbytes)

@@ -68,4 +68,10 @@ class Slot:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # When Dask moves a slot to another worker the block goes along, and the hint does not.
-        return Slot, (self.open() if self.kept else None, self.n_rows, self._limit)
+        return _arrived, (self.open() if self.kept else None, self.n_rows, self._limit)
+
+
+def _arrived(block: Block | None, n_rows: int, limit: int) -> Slot:
+    slot = Slot(block, n_rows, limit)
+    LEDGER.expect()
+    return slot
