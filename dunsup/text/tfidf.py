@@ -96,6 +96,9 @@ def tfidf(
 ) -> Rows:
     """New weighted rows, from float rows of counts."""
     values = canonical(values)
+    if not isinstance(values, np.ndarray) and not values.data.all():
+        (values := values.copy()).eliminate_zeros()  # They would change the order of sums.
+        values = canonical(values)
     _weigh(idf, norm, sublinear, values, out := np.empty_like(entries_of(values)))
     return with_entries(values, out)
 
@@ -105,6 +108,10 @@ def _weigh(idf: Vector | None, norm: Norm | None, sublinear: bool, values: Any, 
     if isinstance(values, np.ndarray):
         rows: Any = tfidf(scipy.sparse.csr_array(values), idf, norm, sublinear)
         rows.toarray(out=out)
+        return
+    if not values.data.all():
+        out[:] = 0
+        out[values.data != 0] = entries_of(tfidf(values, idf, norm, sublinear))
         return
     if sublinear:
         values = canonical(with_entries(values, _one_plus_log(values)))
