@@ -36,7 +36,7 @@ class Operator(NamedTuple):
         left, right = [projection.shift - mean], [sums]
         if not self.centre:
             left, right = [*left, mean], [*right, weight * np.einsum("i,ij", mean, directions)]
-        product = np.require(product, directions.dtype, ["C", "W"])
+        product = np.require(product, directions.dtype, ["A", "C", "W"])
         return combined(np.array(left, product.dtype).T, np.array(right), onto=product)
 
     def rows_along(self, directions: Matrix) -> Dataset:

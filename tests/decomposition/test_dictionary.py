@@ -232,3 +232,11 @@ def test_a_saved_coder_is_applied_and_shown(tmp_path, monkeypatch):
     for line in "apply coder.zarr rows.npy -o codes.npy", "show coder.zarr":
         assert main(line.split()) == 0
     np.testing.assert_array_equal(np.load("codes.npy"), coder.transform(X))
+
+
+def test_a_fit_that_is_cut_short_or_given_an_idle_alpha_says_so():
+    X = np.random.default_rng(0).standard_normal((200, 6))
+    with pytest.warns(ConvergenceWarning, match="not converged with max_iter=1"):
+        du.DictionaryLearning(8, alpha=0.1, max_iter=1, random_state=0).fit(X)
+    with pytest.raises(ValueError, match='alpha has no effect with the penalty "l0"'):
+        du.DictionaryLearning(8, penalty="l0", alpha=0.1).fit(X)
