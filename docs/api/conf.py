@@ -24,8 +24,8 @@ def _as_plain_text(app, what, name, member, options, lines):
     for number, line in enumerate(lines):
         if line.startswith((":vartype", ":type", ":rtype")):
             lines[number] = re.sub(r"(?<=\w)_\b", r"\\_", line)
-        elif "`" not in line:
-            lines[number] = re.sub(r"\|(?=\w+\|)", r"\\|", line)
+        elif "`" not in line and not line.lstrip().startswith((">>>", "...")):
+            lines[number] = line.replace("|", r"\|")
 
 
 def setup(app):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from dunsup.engine import Block, Dataset, Schema, collections
@@ -100,6 +101,10 @@ class Classifier(ClassifierMixin, Guided):
         """Fit the model to `X`, and return the class of each row."""
         self.fit(X, y, sample_weight=sample_weight)
         return self.transduction_ if hasattr(self, "transduction_") else self.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows of `X` whose class is predicted rightly. `y` has no gap."""
+        return float(accuracy_score(y, np.asarray(self.predict(X)), sample_weight=sample_weight))
 
     def results_table(self, data: Dataset, names: Sequence[str], training: bool) -> Dataset | None:
         return getattr(self, "transduction_", None) if training else None
