@@ -34,14 +34,13 @@ class Linear(NamedTuple):
     def fitted(cls, rows: Block, codes: Vector, units: Units) -> Linear:
         """Fitted to rows in which every class has weight."""
         narrow, used = without_empty_columns(Block(units.scaled(rows.values)))
-        solver = LogisticRegression(
-            C=_PRIOR_VARIANCE, solver="newton-cg", tol=_TOLERANCE, max_iter=_MOST_NEWTON_STEPS
-        )
+        solver = LogisticRegression(solver="newton-cg", tol=_TOLERANCE, max_iter=_MOST_NEWTON_STEPS)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater than")
             # So near the optimum, the loss may no longer show a step's gain.
             warnings.filterwarnings("ignore", ".*line search")
-            solver.fit(narrow.values, codes, rows.weights)
+            # Weights stand in for the strength of the penalty, whose name differs between releases.
+            solver.fit(narrow.values, codes, _PRIOR_VARIANCE * rows.weights_or_ones())
         found, intercepts = solver.coef_, solver.intercept_
         if len(found) == 1:
             found, intercepts = np.r_[-found, found] / 2, np.r_[-intercepts, intercepts] / 2
