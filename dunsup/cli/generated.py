@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 
 from dunsup import ActiveLearner
 from dunsup.cli.options import METHOD, TEXT
+from dunsup.wording import as_typed
 from dunsup.workflow.converting import GENERATOR_FLAGS, GENERATORS
 from dunsup.workflow.documents import text_options
 from dunsup.workflow.labelling.guidance import is_guided
@@ -103,10 +104,12 @@ def _parameter(prefix: str, option: Option, flags: Mapping[str, str]) -> inspect
         group=METHOD if prefix == _OF_METHOD else TEXT,
         help=option.help + (f" [choices: {', '.join(words)}]" if words and not numbers else ""),
         metavar=None if option.is_switch else (numbers or ["WORD"])[-1],
+        show_default=option.default is not None,
     )
     return inspect.Parameter(
         prefix + option.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=option.default,
+        # It is only shown. Where pydantic is loaded, it is checked against the annotation too.
+        default=option.default if option.is_switch else as_typed(option.default),
         annotation=Annotated[bool if option.is_switch else str, described],
     )

@@ -1,3 +1,4 @@
+import importlib
 import json
 import shlex
 from pathlib import Path
@@ -151,3 +152,8 @@ def test_a_methods_option_does_not_clash_with_an_inputs(dunsup):
     np.save("a.npy", np.eye(2))
     dunsup("fit weight-columns a.npy --weights-of-columns 4 --write b.npy")
     np.testing.assert_array_equal(np.load("b.npy"), 2 * np.eye(2))
+
+
+def test_options_are_parsed_where_pydantic_is_loaded(dunsup, people):
+    importlib.import_module("pydantic")  # The parser then checks every default with it.
+    dunsup("fit kmeans people.csv --n-clusters 3 --standardize")
