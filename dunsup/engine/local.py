@@ -25,6 +25,12 @@ _SAFE_SHARE = 0.92
 _LEAVE_SIGNALS_TO_CLIENT = """import os, signal
 os.setpgid(0, 0)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)"""
+_SETTINGS = {
+    # Dask would leave these in the environment of this process. Our tasks limit BLAS anyway.
+    "distributed.nanny.pre-spawn-environ": {},
+    # Dask would give up for good a worker that is absent 15 s after a death, even its second one.
+    "distributed.deploy.lost-worker-timeout": "365d",
+}
 
 
 @contextmanager
@@ -35,8 +41,7 @@ def local_cluster(
     options = dashboard_options(dashboard)
     preloads = [_LEAVE_SIGNALS_TO_CLIENT] if hasattr(os, "setpgid") else []
     with (
-        # Dask would leave these in the environment of this process. Our tasks limit BLAS anyway.
-        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        dask.config.set(_SETTINGS),
         distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=threads_per_worker,

@@ -1,9 +1,11 @@
 import errno
 import os
+import signal
 import sys
 from collections import Counter
 from functools import partial
 
+import dask
 import distributed
 import numpy as np
 import pytest
@@ -89,6 +91,17 @@ def test_a_late_worker_gets_its_share_and_a_restart_costs_only_time(monkeypatch,
         with after_iterations(3, partial(client.restart, wait_for_workers=False)):
             assert_same_bits(model.fit(COUNTS), expected)
         np.testing.assert_array_equal(rows.compute(), X)
+
+
+def test_a_worker_that_is_slow_to_come_back_is_not_given_up():
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}),
+        local_cluster(1) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        (before,) = client.run(os.getpid).values()
+        os.kill(before, signal.SIGKILL)
+        assert client.submit(os.getpid).result(timeout=120) != before
 
 
 def test_a_lone_worker_may_die():
