@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -163,9 +163,13 @@ class Cluster:
         """Wait until all have finished, or raise as soon as one has failed."""
         while not (failed := _failed(wanted)) and (left := [f for f in wanted if not f.done()]):
             # Each future that is waited for costs the event loop a task, and the last ends last.
-            with suppress(TimeoutError, CancelledError), self.client.as_current():
-                distributed.wait(left[-1], _SECONDS_ASLEEP)
+            try:
+                with self.client.as_current():
+                    distributed.wait(left[-1], _SECONDS_ASLEEP)
                 continue
+            except (TimeoutError, CancelledError) as error:
+                # Its frames form a cycle, which would keep futures until garbage is collected.
+                error.__traceback__ = error.__context__ = error.__cause__ = None
             if tick:
                 tick()
             if not self.roster.threads() and _is_leaving.get():

@@ -65,7 +65,8 @@ def test_the_cost_of_a_pass_follows_neither_rows_nor_earlier_passes():
 
 def test_a_fit_leaves_nothing_on_the_cluster(on_cluster):
     with on_cluster() as client, listening(lambda event: None):
-        model = du.KMeans(3, random_state=0).fit(in_blocks(blobs(), 5))
+        # Reads are slow, so that waits for them time out.
+        model = du.KMeans(3, random_state=0).fit(in_blocks(blobs(), 5, delay=1.0))
         for _ in range(200):
             if not (held := client.who_has()):
                 break
